@@ -1,0 +1,37 @@
+"""When did each patient relapse? Semi-supervised phenotyping of longitudinal health records."""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+__version__ = version("samgep")
+
+# Names load on first use, so that `samgep --help` waits for neither pandas nor numba.
+_HOMES = {
+    "Cohort": "data",
+    "Embedding": "embeddings",
+    "InputError": "_errors",
+    "SAMGEP": "model",
+    "cohort_from_events": "data",
+    "cohort_from_omop": "data",
+    "embed": "embeddings",
+    "evaluate": "metrics",
+    "gls": "model._formula",
+    "load": "model",
+    "read_table": "data",
+    "simulate": "simulations",
+}
+_SUBMODULES = ("estimate", "mce", "metrics", "r", "report", "simulations")
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"samgep.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"samgep.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'samgep' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_SUBMODULES]

@@ -1,0 +1,3 @@
+from samgep.cli import main
+
+main()

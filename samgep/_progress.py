@@ -1,0 +1,36 @@
+"""Progress of long work, on standard error."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sized
+from datetime import timedelta
+from typing import TypeVar
+
+Item = TypeVar("Item")
+QUIET_SECONDS = 2.0
+LOG_SECONDS = 15.0
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items`, and once that has taken a while, report the count and the time left."""
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    terminal = sys.stderr.isatty()
+    started = time.monotonic()
+    due = started + QUIET_SECONDS
+    shown = False
+    try:
+        for done, item in enumerate(items, 1):
+            yield item
+            now = time.monotonic()
+            if now < due and not (shown and done == total):
+                continue
+            line = f"{description}: {done}"
+            if total:
+                line += f"/{total}, {timedelta(seconds=round((now - started) * (total / done - 1)))} left"
+            sys.stderr.write(f"\r\x1b[K{line}" if terminal else f"{line}\n")
+            sys.stderr.flush()
+            due, shown = now + (0.2 if terminal else LOG_SECONDS), True
+    finally:
+        if shown and terminal:
+            sys.stderr.write("\r\x1b[K")

@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def run_cli(capsys):
+    """Run a command in this process; return its exit status, output and error output."""
+    from samgep.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,3 @@
+from samgep.data._cohort import Cohort
+
+__all__ = ["Cohort"]

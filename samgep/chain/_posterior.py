@@ -1,0 +1,113 @@
+"""A distribution over each patient's path, and all that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from samgep._arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A mixture of Markov chains over stacked records.
+
+    `steps[m, t, u]` is member `m`'s `P(Y_t = 1 | Y_t-1 = u)`, and records are entered from state 0.
+    `weights[m, i]` is the member's share for patient `i`.
+    """
+
+    offsets: Ints
+    steps: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, offsets: Ints, steps: Floats) -> "Posterior":
+        """One chain, from its rows by previous states."""
+        return cls(offsets, steps[None], np.ones((1, len(offsets) - 1)))
+
+    @classmethod
+    def mixture(cls, members: Sequence["Posterior"], weights: Sequence[float] | Floats) -> "Posterior":
+        return cls(
+            members[0].offsets,
+            np.concatenate([member.steps for member in members]),
+            np.concatenate([share * member.weights for member, share in zip(members, weights, strict=True)]),
+        )
+
+    @cached_property
+    def _summaries(self) -> Floats:
+        return _summarise(self.offsets, self.steps, self.weights)
+
+    @property
+    def probability(self) -> Floats:
+        """`P(Y_t = 1)`."""
+        return self._summaries[0]
+
+    @property
+    def cumulative_probability(self) -> Floats:
+        """`P(Y_s = 1 for some s <= t)`."""
+        return self._summaries[1]
+
+    @property
+    def expected_episodes(self) -> Floats:
+        """The expected number of runs of ones that have begun by row `t`."""
+        return self._summaries[2]
+
+    @property
+    def pairs(self) -> Floats:
+        """`P(Y_t-1 = u, Y_t = v)` as rows by `u` by `v`; `u` is 0 for a first row."""
+        return _pairs(self.offsets, self.steps, self.weights)
+
+    def sample(self, n: int, rng: np.random.Generator) -> Ints:
+        """`n` whole paths for every patient, as draws by rows."""
+        paths = np.empty((n, self.steps.shape[1]), dtype=np.int8)
+        bounds = np.cumsum(self.weights, axis=0)[:-1]
+        for path in paths:
+            members = (rng.random(self.weights.shape[1]) >= bounds).sum(axis=0)
+            _draw(self.offsets, self.steps, members, rng.random(len(path)), path)
+        return paths
+
+
+@njit(cache=True)
+def _summarise(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
+    totals = np.zeros((3, steps.shape[1]))
+    for member in range(len(steps)):
+        for patient in range(len(offsets) - 1):
+            weight = weights[member, patient]
+            now = ever = episodes = 0.0
+            for row in range(offsets[patient], offsets[patient + 1]):
+                begins = (1 - now) * steps[member, row, 0]
+                now = begins + now * steps[member, row, 1]
+                # The maxima and minima only undo rounding.
+                ever = max(ever + (1 - ever) * steps[member, row, 0], now)
+                episodes = max(episodes + begins, ever)
+                totals[0, row] = min(totals[0, row] + weight * now, 1.0)
+                totals[1, row] = min(totals[1, row] + weight * ever, 1.0)
+                totals[2, row] += weight * episodes
+    return totals
+
+
+@njit(cache=True)
+def _pairs(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
+    pairs = np.zeros((steps.shape[1], 2, 2))
+    for member in range(len(steps)):
+        for patient in range(len(offsets) - 1):
+            weight, now = weights[member, patient], 0.0
+            for row in range(offsets[patient], offsets[patient + 1]):
+                begins, stays = (1 - now) * steps[member, row, 0], now * steps[member, row, 1]
+                pairs[row, 0, 0] += weight * (1 - now - begins)
+                pairs[row, 0, 1] += weight * begins
+                pairs[row, 1, 0] += weight * (now - stays)
+                pairs[row, 1, 1] += weight * stays
+                now = min(begins + stays, 1.0)
+    return pairs
+
+
+@njit(cache=True)
+def _draw(offsets: Ints, steps: Floats, members: Ints, uniforms: Floats, path: Ints) -> None:
+    for patient in range(len(offsets) - 1):
+        state = 0
+        for row in range(offsets[patient], offsets[patient + 1]):
+            state = int(uniforms[row] < steps[members[patient], row, state])
+            path[row] = state

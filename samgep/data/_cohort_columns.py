@@ -1,0 +1,127 @@
+"""Turn a table's columns into checked arrays. Every message names the column and the row."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from samgep._arrays import Bools, Floats, Ints
+from samgep._errors import InputError, listed
+
+DAYS_PER_MONTH = 365.25 / 12
+LARGEST_VALUE = 1e15
+
+
+def find_columns(frame: pd.DataFrame, names: Sequence[Hashable], required: bool = True) -> list[Hashable]:
+    """The frame's own spelling of each name, whatever its letter case or padding."""
+    spellings: dict[str, list[Hashable]] = {}
+    for column in frame.columns:
+        spellings.setdefault(str(column).strip().casefold(), []).append(column)
+    found = []
+    for name in names:
+        matches = [name] if name in frame.columns else spellings.get(str(name).strip().casefold(), [])
+        if len(matches) > 1:
+            raise InputError(f"Column {name!r} could be any of {listed(matches)}.")
+        if not matches and required:
+            raise InputError(f"There is no column {name!r}. The columns are {listed(frame.columns, 8)}.")
+        found += matches
+    return found
+
+
+class Rows:
+    """The patient and time of each input row, for messages."""
+
+    def __init__(self, patient: pd.Series, time: pd.Series) -> None:
+        self.patient, self.time = patient, time
+
+    def describe(self, row: int) -> str:
+        return f"row {row + 1} (patient {self.patient.iloc[row]}, time {self.time.iloc[row]})"
+
+    def refuse(self, bad: Bools, column: pd.Series, rule: str) -> None:
+        if bad.any():
+            row = int(np.argmax(bad))
+            value = column.iloc[row]
+            shown = "no value" if pd.isna(value) else repr(value) if isinstance(value, str) else value
+            raise InputError(f"Column {column.name!r} has {shown} in {self.describe(row)}: {rule}.")
+
+    def numbers(self, column: pd.Series, rule: str) -> Floats:
+        """The column as floats, with NaN where it is missing."""
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(np.float64, na_value=np.nan)
+        parsed = pd.to_numeric(column.astype(object), errors="coerce")
+        self.refuse((parsed.isna() & column.notna()).to_numpy(), column, rule)
+        return parsed.to_numpy(np.float64, na_value=np.nan)
+
+    def finite(self, column: pd.Series, rule: str) -> Floats:
+        values = self.numbers(column, rule)
+        self.refuse(~(np.abs(values) <= LARGEST_VALUE), column, rule)
+        return values
+
+    def labels(self, column: pd.Series) -> Floats:
+        rule = "a label is 0, 1 or missing"
+        values = self.numbers(column, rule)
+        self.refuse(~(np.isnan(values) | (values == 0) | (values == 1)), column, rule)
+        return values
+
+    def utilization(self, column: pd.Series) -> Floats:
+        rule = "utilization is a finite number, 0 or more"
+        values = self.finite(column, rule)
+        self.refuse(values < 0, column, rule)
+        return values
+
+    def times(self, patient_codes: Ints) -> Floats:
+        """Numbers as they are; durations in days; dates in days since the patient's first row."""
+        column, rule = self.time, "a time is a finite number or a date"
+        self.refuse(column.isna().to_numpy(), column, rule)
+        if column.dtype.kind == "m":
+            return (column / pd.Timedelta(days=1)).to_numpy(np.float64)
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        elif column.dtype.kind != "M" and pd.api.types.infer_dtype(column) not in ("date", "datetime"):
+            return self.finite(column, rule)
+        dates = pd.to_datetime(column)
+        # Clock time keeps days equal across a change to summer time; finer rows need elapsed time.
+        if (dates.dt.hour == dates.dt.hour.iloc[0]).all():
+            dates = dates.dt.tz_localize(None)
+        day = dates.dt.day.where(~dates.dt.is_month_end, 31)
+        monthly = dates.dt.day == np.minimum(
+            day.groupby(patient_codes).transform("min"), dates.dt.days_in_month
+        )
+        months = dates.dt.year * 12 + dates.dt.month
+        # Calendar months differ in length but are equal periods.
+        if monthly.all() and not pd.MultiIndex.from_arrays([patient_codes, months]).has_duplicates:
+            return (months - months.groupby(patient_codes).transform("min")).to_numpy() * DAYS_PER_MONTH
+        elapsed = dates - dates.groupby(patient_codes).transform("min")
+        return (elapsed / pd.Timedelta(days=1)).to_numpy(np.float64)
+
+    def counts(self, frame: pd.DataFrame, features: Sequence[Hashable]) -> sparse.csc_array:
+        """One column at a time, so that a sparse or narrow-typed frame is never copied as dense floats."""
+        rows, values = zip(*(self._nonzero(frame[name]) for name in features), strict=True)
+        starts = np.cumsum([0, *map(len, rows)])
+        return sparse.csc_array(
+            (np.concatenate(values), np.concatenate(rows), starts.astype(np.int32)),
+            shape=(len(frame), len(features)),
+        )
+
+    def _nonzero(self, column: pd.Series) -> tuple[Ints, Floats]:
+        if isinstance(column.dtype, pd.SparseDtype):
+            stored, fill = column.array.sp_values, column.dtype.fill_value
+            # pandas 3 marks the zeros of a SciPy matrix as NaN; truly missing data would store its zeros.
+            if (fill == 0 or (pd.isna(fill) and stored.all())) and (np.abs(stored) <= LARGEST_VALUE).all():
+                return column.array.sp_index.indices, stored.astype(np.float64)
+            column = column.sparse.to_dense()
+        values = self.finite(column, "a feature is a finite number (0 where nothing was recorded)")
+        rows = np.flatnonzero(values != 0)
+        return rows.astype(np.int32), values[rows]
+
+    def baseline(self, column: pd.Series, first_rows: Ints, patient_codes: Ints) -> pd.Series:
+        """One value per patient."""
+        self.refuse(column.isna().to_numpy(), column, "a covariate needs a value in every row")
+        if column.dtype.kind == "f":
+            self.finite(column, "a covariate is finite")
+        codes = pd.factorize(column)[0]
+        self.refuse(
+            codes != codes[first_rows][patient_codes], column, "a covariate is constant within a patient"
+        )
+        return column.iloc[first_rows].reset_index(drop=True)

@@ -1,0 +1,6 @@
+"""Feature embeddings: the Embedding type, co-occurrence, and PMI-SVD-PCA."""
+
+from samgep.embeddings._embedding import Embedding
+from samgep.embeddings._pmi import learn_embedding
+
+__all__ = ["Embedding", "learn_embedding"]

@@ -1,0 +1,57 @@
+"""Embedding files: tables, and word2vec's text format."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from samgep._errors import InputError, listed
+from samgep._files import StrPath, atomic_path
+from samgep.data import read_table, write_table
+
+WORD2VEC_ENDINGS = (".vec", ".w2v", ".txt")
+
+
+def read_vectors(path: StrPath) -> pd.DataFrame:
+    """The file's numbers, indexed by name."""
+    if Path(path).suffix.lower() in WORD2VEC_ENDINGS:
+        return _read_word2vec(Path(path))
+    table = read_table(path)
+    return table.set_index(table.columns[0])
+
+
+def write_vectors(vectors: pd.DataFrame, path: StrPath) -> None:
+    if Path(path).suffix.lower() not in WORD2VEC_ENDINGS:
+        write_table(vectors.reset_index(), path)
+        return
+    spaced = vectors.index[vectors.index.str.contains(r"\s")]
+    if len(spaced):
+        raise InputError(f"word2vec text cannot hold names with spaces, such as {listed(spaced)}. Use CSV.")
+    numbers = vectors.to_numpy()
+    layout = "%s" + (" %.9g" if numbers.dtype == np.float32 else " %.17g") * numbers.shape[1] + "\n"
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write("{} {}\n".format(*numbers.shape))
+        file.writelines(
+            layout % (name, *row.tolist()) for name, row in zip(vectors.index, numbers, strict=True)
+        )
+
+
+def _read_word2vec(path: Path) -> pd.DataFrame:
+    names, rows = [], []
+    with path.open(encoding="utf-8-sig") as file:
+        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        number = 1
+        try:
+            count, dimensions = map(int, next(lines, (1, ""))[1].split())
+            for number, line in lines:  # noqa: B007 - the message below names the line
+                name, *values = line.strip().split()
+                names.append(name)
+                rows.append(np.array(values, dtype=np.float64).reshape(dimensions))
+        except ValueError as error:
+            raise InputError(
+                f"Line {number} of {path.name} is not word2vec text: UTF-8, with the numbers of vectors and "
+                "dimensions on the first line, then a name and its numbers on each. A table should end in .csv."
+            ) from error
+    if len(rows) != count:
+        raise InputError(f"{path.name} announces {count} vectors but holds {len(rows)}.")
+    return pd.DataFrame(np.array(rows), index=names)

@@ -1,0 +1,168 @@
+"""Cells as people write them, turned into text, ids and numbers."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+from unicodedata import normalize
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "#N/A", "<NA>", "."]
+YES, NO = ["yes", "y", "true", "t"], ["no", "n", "false", "f"]
+# A spreadsheet runs such text as a formula, unless an apostrophe comes first.
+FORMULA = r"['\s]*[=+\-@]"
+PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+# With this mark as the decimal mark; the other mark, or a space, may group thousands.
+_SPELLINGS = {
+    ".": r"[+-]?((\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?",
+    ",": r"[+-]?((\d+|[1-9]\d{0,2}([. ]\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?",
+}
+_COMPILED = {mark: re.compile(spelling) for mark, spelling in _SPELLINGS.items()}
+_HARD_SPACES = str.maketrans("\u00a0\u202f", "  ")
+_EXACT_FLOAT = 1e15  # spreadsheets keep 15 digits
+
+
+class BadCell(Exception):
+    """A cell that cannot be read; whoever catches this knows the file, the column and the row."""
+
+    def __init__(self, value: Any, problem: str) -> None:
+        self.value, self.problem = value, problem
+
+
+def refuse(cells: pa.Array, bad: pa.Array, problem: str) -> None:
+    """Raise for the first of `cells` that is `bad`."""
+    if pc.any(bad).as_py():
+        raise BadCell(cells.filter(bad)[0].as_py(), problem)
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def all_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(matches(text, pattern)).as_py())
+
+
+def null_where(cells: pa.Array, where: pa.Array) -> pa.Array:
+    return pc.if_else(where, pa.scalar(None, cells.type), cells)
+
+
+def without_missing(text: pa.Array) -> pa.Array:
+    return null_where(text, pc.is_in(text, pa.array(MISSING)))
+
+
+def is_number(cells: pa.Array) -> bool:
+    kind = cells.type
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Text without padding or the guard against formulas, in one Unicode form; null if empty."""
+    foreign = pc.invert(pc.string_is_ascii(text)).fill_null(False)
+    composed = [normalize("NFC", cell).translate(_HARD_SPACES) for cell in text.filter(foreign).to_pylist()]
+    text = pc.replace_with_mask(text, foreign, pa.array(composed, pa.string()))
+    text = pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0"))
+    text = pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
+    return null_where(text, pc.is_in(text, pa.array(["", "```"])))
+
+
+def by_distinct(cells: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Convert each distinct value once: codes, dates and counts repeat a great deal."""
+    coded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    return convert(coded.dictionary).take(coded.indices)
+
+
+def to_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        cells = null_where(cells, pc.is_nan(cells))
+        refuse(cells, pc.greater_equal(pc.abs(cells), _EXACT_FLOAT), _ROUNDED)
+        whole = pc.equal(cells, pc.floor(cells))
+        digits = cells.cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(whole, digits, cells.cast(pa.string()))
+    return cells.cast(pa.string())
+
+
+_ROUNDED = "is a long id stored as a number, so it may have lost its last digits. Export the ids as text"
+
+
+def to_id_text(cells: pa.Array) -> pa.Array:
+    text = to_text(cells)
+    refuse(text, matches(text, r"-?\d[.,]\d+[eE]\+\d+|-?\de\+\d+"), _ROUNDED)
+    if all_match(text, r"-?\d+([.,]00?)?"):
+        return pc.replace_substring_regex(text, r"[.,]00?$", "")
+    return text
+
+
+def settle_ids(ids: pa.Array) -> pa.Array:
+    """Integers if that loses nothing, so that every format sorts patients alike; else text."""
+    if pa.types.is_string(ids.type) and all_match(ids, r"0|-?[1-9]\d{0,18}"):
+        try:
+            return ids.cast(pa.int64())
+        except pa.ArrowInvalid:  # 19 digits, past 64 bits
+            return ids
+    return ids
+
+
+def to_integers(cells: pa.Array) -> pa.Array:
+    text = to_id_text(without_missing(to_text(cells)))
+    refuse(text, pc.invert(matches(text, r"-?0*[0-8]?\d{1,18}|-?9[0-2]\d{17}")), "is not a whole number")
+    return text.cast(pa.int64())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that these cells show beyond doubt, if they show just one."""
+    shown = set()
+    for cell in cells:
+        marks = [mark for mark, spelling in _COMPILED.items() if spelling.fullmatch(cell)]
+        if len(marks) == 1:
+            shown.add(marks[0])
+    return shown.pop() if len(shown) == 1 else None
+
+
+def to_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
+    """Floats. `decimal` is the file's decimal mark, for cells such as 1.234 that could have either."""
+    if not pa.types.is_string(cells.type):
+        if is_number(cells) or pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type):
+            # Decimals go through text, whose conversion is correctly rounded.
+            exact = cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
+            return exact.cast(pa.float64(), safe=False)
+        refuse(cells, cells.is_valid(), "is not a number")
+        return pa.nulls(len(cells), pa.float64())
+    text = pc.replace_substring(pc.utf8_normalize(without_missing(cells), "NFKC"), "\u2212", "-")
+    if not pc.any(
+        pc.and_(pc.match_substring_regex(text, r"\d"), pc.invert(matches(text, r"[01]([.,]0*)?")))
+    ).as_py():
+        for words, digit in ((YES, "1"), (NO, "0")):
+            text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(words)), digit, text)
+    point, comma = (matches(text, _SPELLINGS[mark]) for mark in ".,")
+    refuse(cells, pc.invert(pc.or_(point, comma)), "is not a number")
+    only_point, only_comma = pc.and_not(point, comma), pc.and_not(comma, point)
+    if pc.any(only_point).as_py():
+        refuse(cells, only_comma, "has a decimal comma, but other cells have a decimal point")
+        decimal = "."
+    elif pc.any(only_comma).as_py():
+        decimal = ","
+    elif decimal is None:
+        problem = "could have a decimal mark or a thousands mark. Save it without grouping, or with a fourth decimal"
+        refuse(cells, pc.match_substring_regex(text, "[.,]"), problem)
+    text = pc.replace_substring_regex(text, "[. +]" if decimal == "," else "[, +]", "")
+    return pc.replace_substring(text, ",", ".").cast(pa.float64())
+
+
+def settle_numbers(numbers: pa.Array) -> pa.Array:
+    """Integers if all are whole and present, as pandas would read them."""
+    whole = pc.and_(pc.equal(numbers, pc.floor(numbers)), pc.less(pc.abs(numbers), _EXACT_FLOAT))
+    return numbers.cast(pa.int64()) if pc.all(whole, skip_nulls=False).as_py() else numbers
+
+
+def infer(text: pa.Array, decimal: str | None) -> pa.Array:
+    """Booleans or numbers if every cell is one and nothing is lost; else text."""
+    text = without_missing(text)
+    if all_match(text, "(?i)true|false"):
+        return pc.equal(pc.utf8_lower(text), "true")
+    if pc.any(matches(text, r"-?0\d+(\.\d+)?|-?\d{16,}")).as_py():
+        return settle_ids(text)
+    if text.null_count == len(text) or all_match(text, "|".join(_SPELLINGS.values())):
+        return settle_numbers(to_numbers(text, decimal))
+    return text

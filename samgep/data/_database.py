@@ -1,0 +1,112 @@
+"""Tables too long for memory, in a private DuckDB database."""
+
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from samgep._errors import InputError
+from samgep.data._tables import Kind, Reader, Source
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+MEMORY_LIMIT = "2GB"
+
+
+@contextmanager
+def connect(file: str = ":memory:") -> Iterator["DuckDBPyConnection"]:
+    """A scratch database, or a user's file opened read-only.
+
+    It uses no network. What outgrows memory goes to a private temporary folder, removed on leaving.
+    """
+    import duckdb
+
+    with tempfile.TemporaryDirectory(prefix="samgep-") as folder:
+        settings: dict = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": folder,
+        }
+        try:
+            with duckdb.connect(file, read_only=file != ":memory:", config=settings) as database:
+                database.execute("SET enable_progress_bar = false; SET enable_external_access = false")
+                yield database
+        except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.PermissionException) as error:
+            raise InputError(str(error).splitlines()[0]) from error
+
+
+def quoted(name: str) -> str:
+    """A name as an SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def load(database: "DuckDBPyConnection", reader: Reader) -> "DuckDBPyRelation":
+    """Copy a table into the database, chunk by chunk. The relation's `alias` is its name in SQL."""
+    name = f"table_{secrets.token_hex(6)}"
+    # A time column has no type until its first value.
+    unsettled = {column for column, kind in reader.kinds.items() if kind == "time"}
+    for number, (_, chunk) in enumerate(reader.chunks()):
+        rows = database.from_arrow(chunk)
+        if number == 0:
+            rows.limit(0).create(name)
+        for column, sql_type in zip(chunk.column_names, rows.types, strict=True):
+            if column in unsettled:
+                settled = not pa.types.is_null(chunk[column].type)
+                kind = sql_type if settled else "TIMESTAMP"
+                database.execute(f"ALTER TABLE {name} ALTER {quoted(column)} TYPE {kind} USING NULL")
+                unsettled -= {column} if settled else set()
+        rows.insert_into(name)
+    return database.table(name).set_alias(name)
+
+
+def load_events(
+    database: "DuckDBPyConnection",
+    source: Source,
+    patient: str = "patient",
+    time: str = "time",
+    code: str = "code",
+    count: str = "count",
+    visit: str | None = None,
+) -> "DuckDBPyRelation":
+    """Events as a relation with the columns patient, time, code and count, and visit if one is named.
+
+    Time is a TIMESTAMP or a DOUBLE, and code is text. A column left at its default name may go by
+    another usual name, and count is 1 if the table has none. Any cell may be NULL.
+    """
+    given = {
+        "patient": patient,
+        "time": time,
+        "code": code,
+        "count": count,
+        **({"visit": visit} if visit else {}),
+    }
+    kinds: dict[str, Kind] = {
+        "patient": "id",
+        "time": "time",
+        "code": "text",
+        "count": "number",
+        "visit": "id",
+    }
+    if len({*given.values()}) < len(given):
+        raise InputError("A column is given for two purposes: check the patient, time, code and count names.")
+    columns = {
+        (USUAL_NAMES.get(name, name) if name == role else name): kinds[role] for role, name in given.items()
+    }
+    optional = {"count": columns.pop("count")} if count == "count" else {}
+    reader = Reader(source, columns, optional)
+    parts = [
+        f"{quoted(name) if name in reader.kinds else '1.0::DOUBLE'} AS {role}" for role, name in given.items()
+    ]
+    return load(database, reader).select(", ".join(parts))
+
+
+USUAL_NAMES: dict[str, str | tuple[str, ...]] = {
+    "patient": ("patient", "patient_id", "person_id", "subject_id"),
+    "time": ("time", "date"),
+    "code": ("code", "concept", "concept_id"),
+}

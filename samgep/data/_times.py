@@ -1,0 +1,117 @@
+"""Times as people write them: numbers, or dates in any usual spelling."""
+
+from datetime import datetime
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samgep.data import _cells
+from samgep.data._cells import all_match, matches, refuse
+
+TIMESTAMP = pa.timestamp("us")
+_CLOCK = r"(?:(?:[ T:]|, )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+_CLOCK += r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_YEAR_LAST = rf"(?P<first>\d\d?)[/-](?P<other>\d\d?)[/-]{_YEAR}"
+_SPELLINGS = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)?",
+    rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}",
+    rf"(?P<day>\d\d?)[-/ ]?(?P<month>[A-Z]{{3,9}})[-/ ]?{_YEAR}",
+    r"(?P<month>[A-Z]{3,9})\.? (?:(?P<day>\d\d?),? )?(?P<year>\d{4})",
+)
+_PACKED = r"(19|2[0-2])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"  # YYYYMMDD or YYYYMM
+_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
+_MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_MONTH_NUMBERS = {name[:n]: str(i) for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
+_FIX = "Write dates as YYYY-MM-DD"
+
+
+class Times:
+    """Reads the time columns of one file, chunk after chunk, all in the same way."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+        self._dated: bool | None = None
+        self._day_first: bool | None = None
+
+    def observe(self, cells: pa.Array) -> None:
+        """Learn the order of day and month from any date that only one order explains."""
+        if self._day_first is None and pa.types.is_string(cells.type):
+            parts = pc.extract_regex(pc.unique(cells), rf"^\s*{_YEAR_LAST}").drop_null()
+            for field, day_first in (("other", False), ("first", True)):
+                if pc.any(pc.greater(parts.field(field).cast(pa.int8()), 12)).as_py():
+                    self._day_first = day_first
+
+    def read(self, cells: pa.Array) -> pa.Array:
+        """Floats, or timestamps as the wall clock showed them."""
+        if pa.types.is_string(cells.type):
+            cells = _cells.without_missing(cells)
+        if cells.null_count == len(cells):
+            return pa.nulls(len(cells))
+        typed = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+        if self._dated is None:
+            self._dated = typed or _are_dates(pc.unique(cells))
+        if not self._dated:
+            return _cells.to_numbers(cells, self._decimal)
+        if typed:
+            local = pc.local_timestamp(cells) if getattr(cells.type, "tz", None) else cells
+            return local.cast(TIMESTAMP, safe=False)
+        return _cells.by_distinct(cells, lambda distinct: self._parse(_cells.to_id_text(distinct)))
+
+    def _parse(self, text: pa.Array) -> pa.Array:
+        if all_match(text, _ISO):
+            try:
+                return text.cast(TIMESTAMP)
+            except pa.ArrowInvalid:  # such as 30 February: the slow way finds the cell
+                pass
+        order = ("day", "month") if self._day_first else ("month", "day")
+        year_last = _YEAR_LAST.replace("first", order[0]).replace("other", order[1])
+        upper = pc.utf8_upper(text)
+        fields = dict.fromkeys(
+            ("year", "month", "day", "hour", "minute", "second", "half"), pa.nulls(len(text), pa.string())
+        )
+        for spelling in (*_SPELLINGS, year_last):
+            found = pc.extract_regex(upper, f"^{spelling}{_CLOCK}$")
+            for field, values in zip(found.type, found.flatten(), strict=True):
+                fields[field.name] = pc.coalesce(
+                    fields[field.name], _cells.null_where(values, pc.equal(values, ""))
+                )
+        if self._day_first is None:
+            day, month = (pc.utf8_ltrim(fields[name], "0") for name in order)
+            ambiguous = pc.and_(matches(upper, year_last + _CLOCK), pc.not_equal(day, month))
+            refuse(
+                text, ambiguous, f"could be day first or month first, and no other date settles it. {_FIX}"
+            )
+        dates = _assemble(pa.table(fields).to_pandas())
+        refuse(text, pc.and_(text.is_valid(), dates.is_null()), f"is not a date like the others. {_FIX}")
+        future = pc.and_(matches(fields["year"], r"\d\d"), pc.greater(dates, datetime.now()))
+        refuse(text, future, f"has a two-digit year that would lie in the future. {_FIX}")
+        return dates
+
+
+def _are_dates(distinct: pa.Array) -> bool:
+    text = distinct.cast(pa.string())
+    spelled = pc.match_substring_regex(
+        text, r"^\d+[-/]\d|\d\. ?\d\d?\. ?\d\d|\d[-/ ]?[A-Za-z]{3,9}[-/ ]?\d|^[A-Za-z]{3}.* \d{4}"
+    )
+    return bool(pc.any(spelled).as_py()) or all_match(text, _PACKED + r"(\.0+)?")
+
+
+def _assemble(fields: pd.DataFrame) -> pa.Array:
+    """Timestamps from their parts as text; null where the parts make no date."""
+    half = fields.pop("half")
+    fields["month"] = fields["month"].map(_MONTH_NUMBERS).astype(object).combine_first(fields["month"])
+    parts = fields.apply(pd.to_numeric, errors="coerce").astype(float)
+    parts = parts.fillna({"day": 1, "hour": 0, "minute": 0, "second": 0})
+    year = parts["year"].where(parts["year"] >= 100, (parts["year"] + 31) % 100 + 1969)
+    hour = parts["hour"].where(half.isna(), parts["hour"] % 12 + 12 * (half == "PM"))
+    packed = (year * 10000 + parts["month"] * 100 + parts["day"]).where(parts["hour"] <= 24)
+    days = pc.cast(pa.array(packed, from_pandas=True), pa.int64()).cast(pa.string())
+    midnight = pc.strptime(days, "%Y%m%d", "us", error_is_null=True)
+    # strptime rolls 30 February over into March.
+    midnight = _cells.null_where(midnight, pc.not_equal(pc.strftime(midnight, "%Y%m%d"), days))
+    clock = ((hour * 60 + parts["minute"]) * 60 + parts["second"]) * 1e6
+    return pc.add(midnight, pa.array(clock.round().astype("int64")).cast(pa.duration("us")))

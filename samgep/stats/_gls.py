@@ -77,7 +77,8 @@ def fit_gls(
     active = np.ones(count, dtype=bool)
     # Step 0 is least squares alone: it gives the first residuals, and REML its leverages.
     for step in range(0 if start is None or reml else 1, max(max_steps, 1) + 1):
-        residuals = rows.responses[:, None] - _predict(rows, coefficients)
+        residuals = _predict(rows, -coefficients)
+        residuals += rows.responses[:, None]
         gain = np.full(count, np.inf)
         if step:
             spread = residuals[:, None]

@@ -281,7 +281,7 @@ def least_squares_step(
     log_determinant: Floats,
     squares: Floats,
 ) -> Floats:
-    """Refit the coefficients, given their (responses, states, rows+) residuals. Return the drops in squares."""
+    """Refit the coefficients from their (responses, states, rows+) residuals. Return what squares lost."""
     terms, states, padded = rows.design.shape
     chosen = [k for k in range(len(active)) if active[k]]
     precision = np.empty((len(chosen), 3, padded - 1))

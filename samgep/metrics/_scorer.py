@@ -1,0 +1,103 @@
+"""Every metric as a function of patient weights, so that a bootstrap is a few matrix products."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from samgep._arrays import Floats, Ints
+from samgep._errors import InputError
+from samgep.stats._scores import Ranking, ratio
+
+DEFAULT_CUTOFF = 0.5
+
+
+class Scorer:
+    """One method's predictions for the labelled rows of `beside_truth`."""
+
+    def __init__(self, rows: pd.DataFrame, cutoff: float | None, specificity: float | None) -> None:
+        rows = rows[rows["label"].notna()]
+        label, probability = rows["label"].to_numpy(), rows["probability"].to_numpy()
+        for value, kind in ((1, "cases"), (0, "controls")):
+            if not (label == value).any():
+                raise InputError(f"There are no labelled {kind} (label {value}) to score the predictions on.")
+        patient = pd.factorize(rows["patient"])[0]
+        self.n_patients, self.n_cases = int(patient[-1]) + 1, int(label.sum())
+        self._cutoff = _choose_cutoff(probability[label == 0], cutoff, specificity)
+        self._ranking = Ranking(label, probability, patient, self.n_patients)
+        called = probability >= self._cutoff
+        self._totals = np.array(
+            [
+                np.bincount(patient, terms)
+                for terms in (2 * called * label, called + label, (probability - label) ** 2, None)
+            ]
+        )
+        known = rows["episodes"].notna().to_numpy()
+        rows, patient = rows[known], patient[known]
+        had_event, episodes = rows["had_event"].to_numpy(), rows["episodes"].to_numpy()
+        self._curves = {
+            "abc_cdf": _CurveArea(
+                had_event, rows["cumulative_probability"].to_numpy(), patient, self.n_patients, once=True
+            ),
+            "abc_count": _CurveArea(
+                episodes, rows["expected_episodes"].to_numpy(), patient, self.n_patients, once=False
+            ),
+        }
+
+    def __call__(self, weights: Floats) -> dict[str, Floats]:
+        """Each metric for each column of `weights` (patients x weightings)."""
+        auc, average_precision = self._ranking.areas(weights)
+        doubled_hits, calls_and_cases, squared_errors, rows = self._totals @ weights
+        metrics = {
+            "auc": auc,
+            "average_precision": average_precision,
+            "f1": ratio(doubled_hits, calls_and_cases),
+            "f1_cutoff": np.full(len(auc), self._cutoff),
+            "brier": squared_errors / rows,
+        }
+        for name, curve in self._curves.items():
+            metrics[name], metrics[f"{name}_gain"] = curve.area_and_gain(weights)
+        return metrics
+
+
+def _choose_cutoff(controls: Floats, cutoff: float | None, specificity: float | None) -> float:
+    if specificity is None:
+        if cutoff is not None and not 0 <= cutoff <= 1:
+            raise InputError(f"The cut-off is a probability from 0 to 1, not {cutoff}.")
+        return DEFAULT_CUTOFF if cutoff is None else cutoff
+    if cutoff is not None:
+        raise InputError("Give F1 a cut-off or a specificity, not both.")
+    if not 0 < specificity <= 1:
+        raise InputError(f"The specificity is above 0 and at most 1, not {specificity}.")
+    return float(np.nextafter(np.quantile(controls, specificity, method="inverted_cdf"), np.inf))
+
+
+class _CurveArea:
+    """The area between patients' true and predicted curves, beside that of one curve for everybody.
+
+    With `once`, only a first event counts, and a patient is at risk until it happens.
+    """
+
+    def __init__(self, truth: Floats, predicted: Floats, patient: Ints, n_patients: int, once: bool) -> None:
+        def total(terms: Floats) -> Floats:
+            return np.bincount(patient, terms, n_patients)
+
+        elapsed = np.arange(len(patient)) - np.searchsorted(patient, patient) + 1
+        before = np.where(elapsed == 1, 0.0, np.roll(truth, 1))
+        share = 1 / np.bincount(patient)[patient]
+        at_risk = 1 - before if once else np.ones(len(truth))
+        self._totals = np.array(
+            [total(share), total(share * np.abs(predicted - truth)), total(truth - before), total(at_risk)]
+        )
+        # The null's error depends only on the rows elapsed and the true value: pool rows alike in both.
+        base = len(truth) + 1
+        cells, cell = np.unique(elapsed * base + truth.astype(np.int64), return_inverse=True)
+        self._elapsed, self._truth = np.divmod(cells[:, None], base)
+        self._shares = sparse.csr_array((share, (cell, patient)), shape=(len(cells), n_patients))
+        self._once = once
+
+    def area_and_gain(self, weights: Floats) -> tuple[Floats, Floats]:
+        patients, errors, events, at_risk = self._totals @ weights
+        rate = ratio(events, at_risk)
+        null = 1 - (1 - rate) ** self._elapsed if self._once else rate * self._elapsed
+        null_errors = ((self._shares @ weights) * np.abs(null - self._truth)).sum(axis=0)
+        return ratio(errors, patients), 1 - ratio(errors, null_errors)

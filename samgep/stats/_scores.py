@@ -1,0 +1,62 @@
+"""Scores of probabilities against 0/1 labels. Each is NaN where it is undefined."""
+
+import numpy as np
+from scipy import sparse
+
+from samgep._arrays import Floats, Ints
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """The quotient, NaN where the denominator is zero."""
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+class Ranking:
+    """Rows ranked once, so that AUC and average precision are cheap under many weightings of their groups."""
+
+    def __init__(self, labels: Floats, scores: Floats, group: Ints, n_groups: int) -> None:
+        case = labels == 1
+        # Both curves turn only at the scores of cases. A row's step is the highest of those it reaches.
+        turns = np.unique(-scores[case])
+        step = np.searchsorted(turns, -scores)
+        tied = np.searchsorted(turns, -scores, side="right") > step
+        self._cases, self._controls, self._tied_controls = (
+            sparse.csr_array(
+                (np.ones(rows.sum()), (step[rows], group[rows])), shape=(len(turns) + 1, n_groups)
+            )
+            for rows in (case, ~case, ~case & tied)
+        )
+
+    def areas(self, weights: Floats) -> tuple[Floats, Floats]:
+        """AUC and average precision for each column of `weights` (groups x weightings)."""
+        cases = self._cases @ weights
+        true_calls = np.cumsum(cases, axis=0)
+        false_calls = np.cumsum(self._controls @ weights, axis=0)
+        outranked = false_calls[-1] - false_calls + 0.5 * (self._tied_controls @ weights)
+        calls = true_calls + false_calls
+        precision = true_calls / np.where(calls == 0, 1, calls)
+        return (
+            ratio((cases * outranked).sum(axis=0), true_calls[-1] * false_calls[-1]),
+            ratio((cases * precision).sum(axis=0), true_calls[-1]),
+        )
+
+
+def _areas(labels: Floats, scores: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    rows = len(labels)
+    column = np.ones((rows, 1)) if weights is None else weights[:, None]
+    return Ranking(labels, scores, np.arange(rows), rows).areas(column)
+
+
+def auc(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:
+    """The probability that a case outranks a control; a tie counts half."""
+    return float(_areas(labels, scores, weights)[0][0])
+
+
+def average_precision(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:
+    """The mean, over cases, of the precision at that case's score."""
+    return float(_areas(labels, scores, weights)[1][0])
+
+
+def brier(labels: Floats, probability: Floats, weights: Floats | None = None) -> float:
+    """The mean squared error of the probabilities."""
+    return float(np.average((probability - labels) ** 2, weights=weights))

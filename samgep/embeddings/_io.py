@@ -16,8 +16,7 @@ def read_vectors(path: StrPath) -> pd.DataFrame:
     """The file's numbers, indexed by name."""
     if Path(path).suffix.lower() in WORD2VEC_ENDINGS:
         return _read_word2vec(Path(path))
-    table = read_table(path)
-    return table.set_index(table.columns[0])
+    return read_table(path, key="concept", others="number").set_index("concept")
 
 
 def write_vectors(vectors: pd.DataFrame, path: StrPath) -> None:

@@ -34,10 +34,10 @@ def beside_truth(cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
             columns[name] = values = np.append(values, np.nan)[position]
             possible = np.isfinite(values) & (values >= -ROUNDING) & (values <= most + ROUNDING)
             if (bad := labelled & ~possible).any():
-                row = int(np.argmax(bad))
+                row, wanted = int(np.argmax(bad)), "from 0 to 1" if most == 1 else "0 or more"
                 raise InputError(
                     f"Column {name!r} has {table[spelling].iloc[position[row]]} for "
-                    f"{cohort.describe_row(row)}: it needs a number {'from 0 to 1' if most == 1 else '0 or more'}."
+                    f"{cohort.describe_row(row)}: it needs a number {wanted}."
                 )
     cumulative, expected = _independent_curves(columns["probability"], patient, cohort.is_first)
     had_event, episodes = _independent_curves(cohort.labels, patient, cohort.is_first)

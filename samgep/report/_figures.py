@@ -1,0 +1,59 @@
+"""What all plots share: panels, colours, names and saving."""
+
+import math
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from samgep._files import StrPath, atomic_path
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, then darker ones.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255", "#999933")
+TRUTH = "#222222"
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def plain(text: object) -> str:
+    """A user's text, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def panels(
+    count: int, columns: int, size: tuple[float, float], share_y: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A new figure of `count` panels, each of `size` inches."""
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    figure, grid = plt.subplots(
+        rows,
+        columns,
+        figsize=(size[0] * columns, size[1] * rows),
+        sharey=share_y,
+        squeeze=False,
+        layout="constrained",
+    )
+    axes = list(grid.flat)
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def panel(ax: Axes | None, size: tuple[float, float] = (4.6, 4.2)) -> tuple[Figure, Axes]:
+    """The caller's axes and their figure, or new ones."""
+    ax = ax or panels(1, 1, size)[1][0]
+    return ax.figure.figure, ax
+
+
+def save_figure(figure: Figure, path: StrPath) -> None:
+    """Write the figure, whole or not at all, in the format of the file's ending, and close it."""
+    try:
+        with atomic_path(path) as scratch:
+            figure.savefig(scratch, dpi=130)
+    finally:
+        plt.close(figure)

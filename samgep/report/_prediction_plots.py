@@ -1,0 +1,181 @@
+"""Predictions against the labels. Each plot takes one table, or several by name."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from samgep._arrays import Floats
+from samgep.data import Cohort
+from samgep.metrics import beside_truth
+from samgep.report._figures import TRUTH, colour, panel, panels, plain
+from samgep.stats._scores import auc
+
+Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
+TRACKS_WITH_EVENTS, TRACKS = 4, 6
+# Most rows have probabilities near zero, so equal-sized bins would show nothing of the rest.
+CALIBRATION_EDGES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+SHARE_STILL_FOLLOWED = 0.05
+METRIC_TITLES = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "f1": "F1",
+    "brier": "Brier score",
+    "abc_cdf_gain": "ABC$_{cdf}$ gain",
+    "abc_count_gain": "ABC$_{count}$ gain",
+}
+
+
+def _matched(cohort: Cohort, tables: Tables) -> dict[str, pd.DataFrame]:
+    named = {"Predicted": tables} if isinstance(tables, pd.DataFrame) else tables
+    return {plain(name): beside_truth(cohort, table) for name, table in named.items()}
+
+
+def plot_tracks(cohort: Cohort, tables: Tables, patients: Sequence[Hashable] | None = None) -> Figure:
+    """Probabilities over time, with the labelled episodes shaded.
+
+    By default, six of the longer labelled records, four of them with an event, whatever their predictions.
+    """
+    cohort = cohort.select(_typical_patients(cohort) if patients is None else patients)
+    matched = _matched(cohort, tables)
+    figure, axes = panels(cohort.n_patients, 2, (5.0, 2.0), share_y=True)
+    for ax, patient, start, stop in zip(
+        axes, cohort.patients, cohort.offsets, cohort.offsets[1:], strict=False
+    ):
+        time, labels = cohort.time[start:stop], cohort.labels[start:stop]
+        for shaded, shade, name in (
+            (labels == 1, "#F3CDB0", "Label 1"),
+            (np.isnan(labels), "#EEE", "No label"),
+        ):
+            if shaded.any():
+                ax.bar(time[shaded], 1, cohort.period, color=shade, label=name)
+        for number, (name, rows) in enumerate(matched.items()):
+            ax.plot(time, rows["probability"].iloc[start:stop], ".-", color=colour(number), label=name)
+        ax.set_title(f"Patient {plain(patient)}", loc="left", fontsize="medium")
+        ax.set_ylim(-0.04, 1.04)
+    entries = {
+        name: handle for ax in axes for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside upper right", ncols=4, frameon=False)
+    figure.supxlabel("Time", fontsize="medium")
+    figure.supylabel("Probability", fontsize="medium")
+    return figure
+
+
+def _typical_patients(cohort: Cohort) -> pd.Index:
+    labels = pd.Series(cohort.labels).groupby(cohort.row_patient).agg(["count", "max"])
+    labels = labels[labels["count"] > 0]
+    labels = labels.assign(short=labels["count"] < labels["count"].median()).sort_values(
+        "short", kind="stable"
+    )
+    with_events = labels.index[labels["max"] == 1][:TRACKS_WITH_EVENTS]
+    others = labels.drop(with_events).sort_values("max", kind="stable").index
+    return cohort.patients[with_events.append(others)[:TRACKS]]
+
+
+def plot_roc(cohort: Cohort, tables: Tables, ax: Axes | None = None) -> Figure:
+    """The ROC curve of the labelled rows."""
+    figure, ax = panel(ax)
+    for number, (name, rows) in enumerate(_matched(cohort, tables).items()):
+        labels, probability = rows.dropna(subset="label")[["label", "probability"]].to_numpy().T
+        false_rate, true_rate, _ = roc_curve(labels, probability)
+        ax.plot(
+            false_rate, true_rate, color=colour(number), label=f"{name}, AUC {auc(labels, probability):.3f}"
+        )
+    _unit_square(ax, "1 - specificity", "Sensitivity")
+    ax.legend(loc="lower right", frameon=False)
+    return figure
+
+
+def plot_calibration(cohort: Cohort, tables: Tables, ax: Axes | None = None) -> Figure:
+    """The share of rows labelled 1 by predicted probability, with 95% intervals clustered by patient."""
+    figure, ax = panel(ax)
+    for number, (name, rows) in enumerate(_matched(cohort, tables).items()):
+        bins = _calibration_bins(rows.dropna(subset="label"))
+        reach = np.abs(bins[["low", "high"]].to_numpy().T - bins["observed"].to_numpy())
+        ax.errorbar(
+            bins["predicted"],
+            bins["observed"],
+            reach,
+            fmt="o-",
+            ms=4,
+            elinewidth=0.8,
+            color=colour(number),
+            label=name,
+        )
+    _unit_square(ax, "Predicted probability", "Share of rows labelled 1")
+    ax.legend(loc="upper left", frameon=False)
+    return figure
+
+
+def _calibration_bins(rows: pd.DataFrame) -> pd.DataFrame:
+    """Wilson intervals, with each bin's size cut to its effective size under clustering."""
+    rows = rows.assign(bin=np.digitize(rows["probability"], CALIBRATION_EDGES))
+    bins = rows.groupby("bin").agg(
+        predicted=("probability", "mean"), observed=("label", "mean"), rows=("label", "size")
+    )
+    share = bins["observed"]
+    residuals = (rows["label"] - rows["bin"].map(share)).groupby([rows["bin"], rows["patient"]]).sum()
+    binomial = bins["rows"] * share * (1 - share)
+    inflation = ((residuals**2).groupby("bin").sum() / binomial).fillna(1).clip(lower=1)
+    spread = 1.96**2 * inflation / bins["rows"]
+    half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return bins.assign(
+        low=(share + spread / 2 - half) / (1 + spread), high=(share + spread / 2 + half) / (1 + spread)
+    )
+
+
+def _unit_square(ax: Axes, across: str, up: str) -> None:
+    ax.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
+    ax.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+
+
+def plot_cumulative(cohort: Cohort, tables: Tables) -> Figure:
+    """The share of patients with a first event, and episodes per patient: labelled and predicted."""
+    figure, axes = panels(2, 2, (4.8, 3.8))
+    matched = {name: rows.dropna(subset="episodes") for name, rows in _matched(cohort, tables).items()}
+    lines = [("Labelled", TRUTH, next(iter(matched.values())), "had_event", "episodes")]
+    for number, (name, rows) in enumerate(matched.items()):
+        lines.append((name, colour(number), rows, "cumulative_probability", "expected_episodes"))
+    for name, shade, rows, first_event, episodes in lines:
+        times, *curves = _population_curves(rows, first_event, episodes)
+        for ax, curve in zip(axes, curves, strict=True):
+            ax.step(times, curve, where="post", color=shade, label=name)
+    for ax, title in zip(axes, ("Share with a first event", "Episodes per patient"), strict=True):
+        ax.set(xlabel="Time since the first row", ylabel=title, ylim=(0, None))
+    axes[0].legend(loc="lower right", frameon=False)
+    return figure
+
+
+def _population_curves(rows: pd.DataFrame, first_event: str, episodes: str) -> tuple[Floats, Floats, Floats]:
+    """Kaplan-Meier and the mean cumulative count, from each patient's own curves."""
+    records = rows.groupby("patient")
+    elapsed = rows["time"] - records["time"].transform("first")
+    rises = rows[[first_event, episodes]] - records[[first_event, episodes]].shift(fill_value=0)
+    ends = ~rows["patient"].duplicated(keep="last")
+    totals = rises.assign(ends=ends, censored=ends * (1 - rows[first_event])).groupby(elapsed).sum()
+    remaining = totals[::-1].cumsum()[::-1]
+    shown = remaining["ends"] >= SHARE_STILL_FOLLOWED * ends.sum()
+    hazard = (totals[first_event] / (remaining[first_event] + remaining["censored"])).fillna(0)
+    incidence, count = 1 - (1 - hazard).cumprod(), (totals[episodes] / remaining["ends"]).cumsum()
+    return totals.index[shown].to_numpy(), incidence[shown].to_numpy(), count[shown].to_numpy()
+
+
+def plot_comparison(comparison: pd.DataFrame) -> Figure:
+    """Methods side by side on AUC, F1 and the two ABC gains, from `metrics.compare` or `compare_members`."""
+    metrics = ("auc", "f1", "abc_cdf_gain", "abc_count_gain")
+    figure, axes = panels(4, 4, (2.8, 1.1 + 0.4 * comparison["method"].nunique()), share_y=True)
+    for ax, metric in zip(axes, metrics, strict=True):
+        rows = comparison[comparison["metric"] == metric]
+        places = range(len(rows))
+        colours = [colour(place) for place in places]
+        ax.hlines(places, rows["low"], rows["high"], colors=colours)
+        ax.scatter(rows["estimate"], places, c=colours)
+        ax.set_yticks(places, [plain(name) for name in rows["method"]])
+        ax.set(title=METRIC_TITLES[metric], ylim=(len(rows) - 0.5, -0.5))
+        ax.grid(axis="x", alpha=0.3)
+    figure.supxlabel("Estimate and 95% bootstrap interval", fontsize="medium")
+    return figure

@@ -144,7 +144,7 @@ def to_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
     elif pc.any(only_comma).as_py():
         decimal = ","
     elif decimal is None:
-        problem = "could have a decimal mark or a thousands mark. Save it without grouping, or with a fourth decimal"
+        problem = "could hold a decimal mark or a thousands mark. Remove the grouping, or add a decimal"
         refuse(cells, pc.match_substring_regex(text, "[.,]"), problem)
     text = pc.replace_substring_regex(text, "[. +]" if decimal == "," else "[, +]", "")
     return pc.replace_substring(text, ",", ".").cast(pa.float64())

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 MEMORY_LIMIT = "2GB"
+_USUAL_NAMES = {
+    "patient": ("patient", "patient_id", "person_id", "subject_id"),
+    "time": ("time", "date", "event_date"),
+    "code": ("code", "concept", "concept_id"),
+}
 
 
 @contextmanager
@@ -95,7 +100,7 @@ def load_events(
     if len({*given.values()}) < len(given):
         raise InputError("A column is given for two purposes: check the patient, time, code and count names.")
     columns = {
-        (USUAL_NAMES.get(name, name) if name == role else name): kinds[role] for role, name in given.items()
+        (_USUAL_NAMES.get(name, name) if name == role else name): kinds[role] for role, name in given.items()
     }
     optional = {"count": columns.pop("count")} if count == "count" else {}
     reader = Reader(source, columns, optional)
@@ -105,8 +110,15 @@ def load_events(
     return load(database, reader).select(", ".join(parts))
 
 
-USUAL_NAMES: dict[str, str | tuple[str, ...]] = {
-    "patient": ("patient", "patient_id", "person_id", "subject_id"),
-    "time": ("time", "date"),
-    "code": ("code", "concept", "concept_id"),
-}
+def load_visits(
+    database: "DuckDBPyConnection", source: Source, patient: str, time: str
+) -> "DuckDBPyRelation":
+    """Visits in the form of `load_events`, without codes."""
+    dates = ("time", time, "date", "visit_date", "start", "start_date", "visit_start_date")
+    rows = load(database, Reader(source, {patient_names(patient): "id", dates: "time"}, {}))
+    return rows.select("patient, time, NULL AS code, 1.0::DOUBLE AS count")
+
+
+def patient_names(given: str) -> tuple[str, ...]:
+    """What the id column of a table that goes with the events may be called."""
+    return ("patient", given, *_USUAL_NAMES["patient"])

@@ -1,7 +1,8 @@
 """The tables of an OMOP common data model: a folder of files, or a DuckDB file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,8 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data._database import connect, load, quoted
 from samgep.data._formats import Chunk, Sheet, numbered
-from samgep.data._tables import Columns, Reader
+from samgep.data._header import Name
+from samgep.data._tables import Columns, Kind, Reader
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -26,7 +28,8 @@ EVENT_TABLES = {
     "observation": ("observation_concept_id", "observation_date"),
 }
 # An export's prefix, as in 2b_concept or cdm.concept; then the table; then a part number.
-_FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|\w+\.)?{}(?:[_.-]\d+)?(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|\.parquet|)"
+_FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|\w+\.)?{}(?:[_.-]\d+)?"
+_FILE += r"(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|\.parquet|)"
 
 
 class Omop:
@@ -41,9 +44,7 @@ class Omop:
             return
         with self.path.open("rb") as file:
             if file.read(12)[8:] != b"DUCK":
-                raise InputError(
-                    f"{self.path} is not a DuckDB file. Name the folder that holds the OMOP tables."
-                )
+                raise InputError(f"{self.path} is not a DuckDB file. Name the folder of OMOP tables.")
         with connect(str(self.path)) as source:
             found = source.sql("SELECT table_schema, table_name FROM information_schema.tables").fetchall()
         self._sql_names = {
@@ -62,25 +63,60 @@ class Omop:
         if len({re.sub(r"(?<=[_.-])\d+(?=\.|$)", "#", part) for part in parts}) > 1:
             raise InputError(f"{self.path} has the {table} table more than once: {listed(parts)}. Keep one.")
         sources = (self.path / part if self.path.is_dir() else self._in_database(part) for part in parts)
-        return _stacked([load(self.database, Reader(source, columns, optional or {})) for source in sources])
+        return _stacked([self._load(Reader(source, columns, optional or {})) for source in sources])
 
-    def events(self, visits: bool = False) -> "DuckDBPyRelation":
-        """All clinical events, in the form of `load_events`. The code is the concept id; "0" is unmapped."""
-        stacked = []
-        for table, (concept, date) in EVENT_TABLES.items():
-            if self.has(table):
-                columns: Columns = {"person_id": "id", (date, f"{date}time"): "time", concept: "integer"}
-                rows = self.table(table, columns, {"visit_occurrence_id": "id"} if visits else {})
-                visit = "visit_occurrence_id" if "visit_occurrence_id" in rows.columns else "NULL"
-                stacked.append(
-                    rows.select(
-                        f"person_id AS patient, {date} AS time, {concept}::VARCHAR AS code, 1.0::DOUBLE AS count"
-                        + (f", {visit} AS visit" if visits else "")
-                    )
-                )
-        if not stacked:
+    def events(self, visits: bool = False, timed: bool = False) -> "DuckDBPyRelation":
+        """All clinical events, in the form of `load_events`. The code is the concept id; "0" is unmapped.
+
+        `visits` adds the visit id, and `timed` the time of day where a table has it.
+        """
+        found = [
+            self.dated(table, *columns, visits, timed)
+            for table, columns in EVENT_TABLES.items()
+            if self.has(table)
+        ]
+        if not found:
             raise InputError(f"{self.path} has none of the OMOP tables {listed(EVENT_TABLES, 6)}.")
-        return _stacked(stacked)
+        return _stacked(found)
+
+    def dated(
+        self, table: str, concept: str | None, date: str, visits: bool, timed: bool
+    ) -> "DuckDBPyRelation":
+        """One table in the form of `events`."""
+        columns: dict[Name, Kind] = {"person_id": "id", (date, f"{date}time"): "time"}
+        extras: dict[str, Kind] = {"visit_occurrence_id": "id"} if visits else {}
+        if concept:
+            columns[concept] = "integer"
+        if timed:
+            extras[f"{date}time"] = "time"
+        rows = self.table(table, columns, extras)
+        clock, visit = (
+            name if name in rows.columns else "NULL" for name in (f"{date}time", "visit_occurrence_id")
+        )
+        parts = (
+            f"person_id AS patient, coalesce({clock}, {date}) AS time, {concept or 'NULL'}::VARCHAR AS code"
+        )
+        return rows.select(parts + ", 1.0::DOUBLE AS count" + (f", {visit} AS visit" if visits else ""))
+
+    def near_misses(self, tables: Sequence[str]) -> list[str]:
+        """Entries that are named almost like one of these tables, and so go unread."""
+        read = {part for table in tables for part in self._parts(table)}
+        return [
+            entry
+            for entry in self._entries
+            if entry not in read
+            and any(
+                table in entry.lower() or get_close_matches(table, entry.lower().split("."), 1, 0.9)
+                for table in tables
+            )
+        ]
+
+    def _load(self, reader: Reader) -> "DuckDBPyRelation":
+        rows = load(self.database, reader)
+        for name, sql_type in zip(rows.columns, rows.types, strict=True):
+            if reader.kinds[name] == "time" and str(sql_type) != "TIMESTAMP":
+                raise InputError(f"{reader.title}, column {name!r}, has numbers. Write dates as YYYY-MM-DD.")
+        return rows
 
     def _parts(self, table: str) -> list[str]:
         return [name for name in self._entries if re.fullmatch(_FILE.format(table), name, re.IGNORECASE)]

@@ -1,4 +1,4 @@
-"""The one reader and the one writer of tables."""
+"""The one reader of tables."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from samgep._arrays import Ints
 from samgep._errors import InputError, listed
-from samgep._files import StrPath, atomic_path
+from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data import _cells, _formats
 from samgep.data._formats import Sheet
@@ -84,6 +84,7 @@ class Reader:
         chosen = self._choose(wanted, list(columns), others, key)
         self._positions = sorted(chosen)
         self.kinds: dict[str, Kind] = dict(chosen[position] for position in self._positions)
+        self.unused = [name for i, name in enumerate(self._header) if name and i not in chosen]
         if len(self.kinds) < len(chosen):
             twice = [name for name, n in Counter(name for name, _ in chosen.values()).items() if n > 1]
             raise InputError(f"{self.title} has more than one column named {listed(twice)}.")
@@ -102,6 +103,8 @@ class Reader:
             found = [i for i in found if self._header[i] in names] or found
             if len(found) > 1:
                 raise InputError(f"{self.title} has more than one column named {names[0]!r}.")
+            if found and found[0] in chosen and wish not in required and wish != key:
+                continue
             if found and found[0] in chosen:
                 raise InputError(
                     f"{self.title}: column {self._header[found[0]]!r} is given for two purposes."
@@ -226,7 +229,7 @@ class Reader:
             raise
         except UnicodeDecodeError:
             raise InputError(
-                f'{self.title} is not UTF-8 text. Save it as "CSV UTF-8", or give it the ending of its format.'
+                f'{self.title} is not UTF-8 text. Save it as "CSV UTF-8", or check the ending of its name.'
             ) from None
         except _formats.DAMAGE as error:
             raise InputError(f"{self.title} cannot be read: {str(error).strip()}") from error
@@ -254,34 +257,3 @@ def _to_pandas(cells: pa.Array, exact: bool) -> pd.Series:
     if pa.types.is_null(cells.type):
         return pd.Series(np.nan, range(len(cells)))
     return cells.to_pandas(date_as_object=False)
-
-
-def write_table(frame: pd.DataFrame, path: StrPath) -> None:
-    """Write a frame without its index, whole or not at all: Parquet, TSV or CSV, by the file's ending.
-
-    In text files, an apostrophe goes before text that a spreadsheet would run as a formula.
-    `read_table` takes it off again.
-    """
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
-    if suffixes[-1] in (*_formats.EXCEL, *_formats.R_FILES, *_formats.SAS_AND_STATA):
-        raise InputError(f"Cannot write {path}: end the name in .csv, .tsv or .parquet.")
-    with atomic_path(path) as scratch:
-        if suffixes[-1] in _formats.PARQUET:
-            frame.rename(columns=str).to_parquet(scratch, index=False)
-            return
-        guarded = frame.set_axis(_guard(pd.Series(frame.columns)), axis=1)
-        for position, dtype in enumerate(frame.dtypes):
-            if dtype.kind in "OU":
-                guarded.isetitem(position, _guard(frame.iloc[:, position]))
-        guarded.to_csv(scratch, sep="\t" if ".tsv" in suffixes else ",", index=False, lineterminator="\n")
-
-
-def _guard(column: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(column)
-    text = pa.array([str(value) for value in distinct], pa.string())
-    text = pc.replace_substring_regex(text, "\r\n?", "\n")  # a bare CR is left unquoted, and ends the row
-    risky = pc.and_not(
-        pc.match_substring_regex(text, f"^{_cells.FORMULA}"), _cells.matches(text, _cells.PLAIN_NUMBER)
-    )
-    text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-    return text.take(pa.array(codes, mask=codes < 0)).to_pandas().set_axis(column.index)

@@ -1,0 +1,105 @@
+"""Periods of equal length, or calendar months, counted from each patient's index date."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from samgep._arrays import Ints
+from samgep._errors import InputError
+
+Moments = NDArray[Any]  # datetime64[us] or floats; NaT or NaN where unknown
+DATES = np.dtype("datetime64[us]")
+DAY = np.timedelta64(86_400_000_000, "us")
+_MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of length 0.1
+
+
+@dataclass(frozen=True)
+class Period:
+    """Either `months` calendar months, or a fixed `length`: a duration for dates, else a number."""
+
+    length: Any = None
+    months: int = 0
+
+    @classmethod
+    def parse(cls, period: str | float, dated: bool) -> Self:
+        units = "|".join([*_MINUTES, *_MONTHS])
+        found = re.fullmatch(rf"(\d*\.?\d+)?[ -]*(?:({units})s?)?", str(period).strip().lower())
+        size, unit = (float(found[1] or 1), found[2]) if found and found[0] else (0.0, None)
+        if size == 0 or size > 1e9 or (unit in _MONTHS and not (size * _MONTHS[unit]).is_integer()):
+            raise InputError(
+                f"The period {period!r} is not understood. Give a positive number, or a length "
+                'such as "6 hours", "day", "2 weeks", "month", "quarter" or "year".'
+            )
+        if not dated:
+            if unit:
+                raise InputError(
+                    f"The times are plain numbers, so a period of {period!r} has no length. Give the period "
+                    "as a number in their unit or, if they are spreadsheet dates, save them as YYYY-MM-DD."
+                )
+            return cls(size)
+        if unit in _MONTHS:
+            return cls(months=int(size * _MONTHS[unit]))
+        microseconds = round(size * _MINUTES[unit or "day"] * 60e6)
+        if not 0 < microseconds < 2**62:
+            raise InputError(f"The period {period!r} is too short or too long.")
+        return cls(np.timedelta64(microseconds, "us"))
+
+    @property
+    def dated(self) -> bool:
+        return not isinstance(self.length, float)
+
+    @property
+    def whole_days(self) -> bool:
+        return self.dated and bool(self.months or not self.length % DAY)
+
+    def number(self, origin: Moments, moments: Moments) -> Ints:
+        """The period that each moment falls in; period 0 opens at `origin`."""
+        if self.months:
+            months = (moments.astype("datetime64[M]") - origin.astype("datetime64[M]")).astype(np.int64)
+            return (months - (moments < _add_months(origin, months))) // self.months
+        if self.dated:
+            return (moments - origin) // self.length
+        return (
+            np.floor((moments - origin) / self.length + _ROUNDING).clip(-(2.0**61), 2.0**61).astype(np.int64)
+        )
+
+    def opening(self, origin: Moments, numbers: Ints) -> Moments:
+        """The first moment of each period."""
+        return _add_months(origin, numbers * self.months) if self.months else origin + numbers * self.length
+
+    def moments(self, column: pd.Series, table: str) -> Moments:
+        """A time column of another table, which must be on the same scale as the events."""
+        if column.isna().all():
+            return np.full(len(column), "NaT" if self.dated else "NaN", DATES if self.dated else float)
+        if (column.dtype.kind == "M") != self.dated:
+            theirs, ours = ("numbers", "dates") if self.dated else ("dates", "numbers")
+            raise InputError(f"{table}, column {column.name!r}, has {theirs}, but the events have {ours}.")
+        moments = column.to_numpy(DATES if self.dated else float)
+        if not self.dated and np.isinf(moments).any():
+            raise InputError(f"{table}, column {column.name!r}, has an infinite time.")
+        return moments
+
+    def through(self, ends: Moments) -> Moments:
+        """The last moment of each end: a date without a time of day stands for all of that day."""
+        if not self.dated:
+            return ends
+        return np.where(ends == midnight(ends), ends + (DAY - np.timedelta64(1, "us")), ends)
+
+
+def midnight(moments: Moments) -> Moments:
+    return moments.astype("datetime64[D]").astype(DATES)
+
+
+def _add_months(origin: Moments, months: Ints) -> Moments:
+    """The same day and time some months on; a day that the month lacks becomes its last."""
+    month = origin.astype("datetime64[M]")
+    target = month + months.astype("timedelta64[M]")
+    day = midnight(origin)
+    last_day = (target + 1).astype(DATES) - DAY
+    return np.minimum(target.astype(DATES) + (day - month), last_day) + (origin - day)

@@ -1,0 +1,24 @@
+"""Incidence, episode rates and hazard ratios whose intervals hold when the model is wrong."""
+
+from samgep.estimate._analysis import Analysis
+from samgep.estimate._handoff import event_times, sample_histories
+from samgep.estimate._shortcuts import (
+    cumulative_incidence,
+    episode_rate,
+    hazard_ratio,
+    mean_episodes,
+    next_charts,
+    rate_ratio,
+)
+
+__all__ = [
+    "Analysis",
+    "cumulative_incidence",
+    "episode_rate",
+    "event_times",
+    "hazard_ratio",
+    "mean_episodes",
+    "next_charts",
+    "rate_ratio",
+    "sample_histories",
+]

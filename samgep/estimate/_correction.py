@@ -1,0 +1,125 @@
+"""The label correction, and its intervals.
+
+A target is estimated three times: from the reviewed charts' labels, from the predictions for the same
+charts, and from the predictions for everyone. The last two differ only by the luck of the draw, however
+wrong the model is, so `labels - k * (predicted, reviewed - predicted, everyone)` is right for any `k`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy import special
+from scipy.optimize import isotonic_regression
+
+from samgep._arrays import Floats
+from samgep.estimate._textbook import Fit
+
+Scale = Literal["proportion", "count", "log"]
+
+# A calibrated model has k = 1; far larger values come from a few charts and only add noise.
+LARGEST_K = 1.5
+# Seeing no model error in 100 charts does not show that there is none. As in a mid-p interval,
+# half an unforeseen event is added to what was seen.
+UNSEEN_EVENTS = 0.5
+FEWEST_DEGREES = 4.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Several estimates, each with what its interval needs."""
+
+    value: Floats
+    cohort_variance: Floats
+    """What would remain with every chart reviewed."""
+    review_variance: Floats
+    step: Floats
+    """How far one more reviewed chart with events would move the estimate."""
+    gain: Floats
+    """The share of the reviewed charts' own variance that the predictions removed."""
+    degrees: Floats
+
+    def with_charts(self, now: int, then: int, patients: int) -> "Estimate":
+        """What is expected with `then` charts instead of `now`, if the model gets no better."""
+        left = (patients / then - 1) / (patients / now - 1) if now < patients else 0.0
+        return replace(
+            self,
+            review_variance=self.review_variance * left,
+            step=self.step * now / then,
+            gain=self.gain * (left > 0),
+            degrees=self.degrees * then / now,
+        )
+
+    def interval(self, scale: Scale, confidence: float) -> tuple[Floats, Floats, Floats]:
+        """The estimate and its limits; a log scale is undone. Several bounded estimates are one curve."""
+        variance = self.cohort_variance + self.review_variance
+        level = (1 + confidence) / 2
+        normal, student = special.ndtri(level), special.stdtrit(self.degrees, level)
+        if scale == "log":
+            margin = student * np.sqrt(variance + UNSEEN_EVENTS * self.gain * self.step**2)
+            return np.exp(self.value), np.exp(self.value - margin), np.exp(self.value + margin)
+
+        # Score intervals, binomial (Wilson's) or Poisson, at the sample size that the variance implies.
+        # They allow for the skew of event counts; the t quantile allows for that of the model's errors.
+        bounded = scale == "proportion"
+        ceiling = 1.0 if bounded else np.inf
+        value = np.clip(self.value, 0, ceiling)
+        unit_variance = value * (1 - bounded * value)
+        unseen = UNSEEN_EVENTS * self.step
+        dispersion = (variance + unseen * self.step + 1e-24) / (unit_variance + unseen + 1e-12)
+        pull = (normal + self.gain * (student - normal)) ** 2 * dispersion
+        margin = np.sqrt(pull * unit_variance + pull**2 / 4)
+        limits = [(value + pull / 2 + side * margin) / (1 + bounded * pull) for side in (-1, 1)]
+        # One set of weights for all three curves keeps their order.
+        value, low, high = (
+            np.clip(isotonic_regression(curve, weights=1 / dispersion).x, 0, ceiling)
+            for curve in (value, *limits)
+        )
+        return value, np.minimum(low, value), np.maximum(high, value)
+
+
+def uncorrected(fit: Fit, weights: Floats) -> Estimate:
+    """A weighted textbook estimate on its own."""
+    return _estimate(fit, weights, fit.value, fit.influence)
+
+
+def corrected(labels: Fit, predicted: Fit, everyone: Floats, weights: Floats) -> Estimate:
+    """Sharpen the estimate from `labels` with the same charts' `predicted` one and the cohort's."""
+    stands_for = weights[:, None] - 1
+    leverage = _unseen_pairs(weights) * predicted.influence
+    products, squares = leverage * labels.influence, leverage * predicted.influence
+    k = _slope(products.sum(axis=0), squares.sum(axis=0))
+    # Each chart is judged by the k of the others, which removes the bias and the optimism of tuning k.
+    k_without = _slope(products.sum(axis=0) - products, squares.sum(axis=0) - squares)
+    value = labels.value - k * (predicted.value - everyone)
+    value -= (stands_for * (k_without - k) * predicted.influence).sum(axis=0)
+    return _estimate(labels, weights, value, labels.influence - k_without * predicted.influence)
+
+
+def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Estimate:
+    pairs = _unseen_pairs(weights) * len(weights) / max(len(weights) - 1, 1)
+    cohort = weights @ labels.influence**2
+    shares = pairs * errors**2
+    review = shares.sum(axis=0)
+    alone = cohort + (pairs * labels.influence**2).sum(axis=0)
+    # Satterthwaite: few degrees of freedom when a few charts carry the variance.
+    spread = len(weights) * shares.var(axis=0)
+    degrees = np.divide(2 * (cohort + review) ** 2, spread, out=np.full_like(review, 1e12), where=spread > 0)
+    return Estimate(
+        value,
+        cohort,
+        review,
+        step=labels.step * (weights @ weights) / weights.sum(),
+        gain=np.clip(1 - np.divide(cohort + review, alone, out=np.ones_like(alone), where=alone > 0), 0, 1),
+        degrees=np.clip(degrees, FEWEST_DEGREES, 1e12),
+    )
+
+
+def _unseen_pairs(weights: Floats) -> Floats:
+    """The factor of each chart's squared error in the variance that comes from reviewing a sample."""
+    return (weights * np.maximum(weights - 1, 0))[:, None]
+
+
+def _slope(products: Floats, squares: Floats) -> Floats:
+    slope = np.divide(products, squares, out=np.zeros_like(products), where=squares > 1e-30)
+    return np.clip(slope, 0, LARGEST_K)

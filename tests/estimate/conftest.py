@@ -1,0 +1,91 @@
+"""A small trial, and a fixed hidden Markov model that stands in for SAMGEP where its fit is not at issue."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import samgep.model
+from samgep.chain import Chain
+from samgep.data import Cohort
+
+PERIODS = 10
+
+
+@dataclass
+class FixedModel:
+    phenotype: str = "relapsing"
+    separation: float = 3.0
+    refits: int = 0
+
+    def posterior(self, cohort, given_labels=False):
+        marker = cohort.counts.toarray()[:, 0]
+        potentials = np.tile(np.log([[0.94, 0.06], [0.6, 0.4]]), (cohort.n_rows, 1, 1))
+        potentials[:, :, 1] += (self.separation * (marker - self.separation / 2))[:, None]
+        chain = Chain(cohort.offsets, potentials)
+        return (chain.clamped(cohort.labels) if given_labels else chain).exact()
+
+
+@pytest.fixture
+def model(monkeypatch):
+    def cross_fit(fixed, cohort):
+        fixed.refits += 1
+        return fixed.posterior(cohort)
+
+    monkeypatch.setattr(samgep.model, "cross_fit", cross_fit, raising=False)
+    return FixedModel()
+
+
+@pytest.fixture
+def trial():
+    """Every row labelled. Episodes begin with chance 0.1 a period, halved in arm 1, and go on with 0.4."""
+
+    def draw(patients=400, seed=0, separation=3.0, false_coding=0.0):
+        rng = np.random.default_rng(seed)
+        arm = rng.integers(2, size=patients)
+        states = np.zeros((patients, PERIODS + 1), dtype=bool)
+        for time in range(1, PERIODS + 1):
+            states[:, time] = rng.random(patients) < np.where(states[:, time - 1], 0.4, 0.1 * 0.5**arm)
+        patient, time = np.nonzero(np.arange(PERIODS) < rng.integers(3, PERIODS + 1, (patients, 1)))
+        label = states[patient, time + 1].astype(float)
+        return pd.DataFrame(
+            {
+                "patient": patient,
+                "time": time + 1,
+                "label": label,
+                "arm": arm[patient],
+                "age": rng.normal(60, 10, patients)[patient],
+                "site": rng.choice(["east", "north", "west"], patients)[patient],
+                "marker": rng.normal(separation * label + false_coding * arm[patient]),
+            }
+        )
+
+    return draw
+
+
+@pytest.fixture
+def cohort_of():
+    def make(frame, reviewed=None):
+        cohort = Cohort(frame, covariates=["arm", "age", "site"])
+        if reviewed is None:
+            return cohort
+        return cohort.keep_labels(cohort.patients[:reviewed] if isinstance(reviewed, int) else reviewed)
+
+    return make
+
+
+@pytest.fixture
+def first_events():
+    """The survival table of fully labelled rows, built without samgep."""
+
+    def build(frame):
+        records = frame.sort_values("time").groupby("patient")
+        onset = frame[frame["label"] == 1].groupby("patient")["time"].min()
+        table = records[["arm", "age", "site"]].first().assign(first=records["time"].min())
+        return table.assign(
+            event=table.index.isin(onset.index).astype(int),
+            duration=onset.reindex(table.index).fillna(records["time"].max()),
+        )
+
+    return build

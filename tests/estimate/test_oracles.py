@@ -1,0 +1,150 @@
+"""With every chart reviewed, the estimates are the textbook's: lifelines and live R say so."""
+
+import io
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import KaplanMeierFitter
+from numpy.testing import assert_allclose
+
+from samgep import estimate
+from samgep.estimate import _textbook
+from samgep.estimate._follow_up import FollowUp
+
+
+@pytest.fixture
+def in_r():
+    """Evaluate R code, with `survival` loaded and the table as `d`, to a data frame."""
+    if shutil.which("Rscript") is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("R is not installed")
+
+    def run(table, code):
+        script = f"library(survival); d <- read.csv(file('stdin')); write.csv({{{code}}}, row.names = FALSE)"
+        done = subprocess.run(
+            ["Rscript", "-e", script], input=table.to_csv(), capture_output=True, text=True, check=True
+        )
+        return pd.read_csv(io.StringIO(done.stdout))
+
+    return run
+
+
+def with_gaps(frame):
+    return frame[(frame["time"] == 1) | (np.random.default_rng(1).random(len(frame)) > 0.2)]
+
+
+def staggered(frame):
+    return frame.assign(time=frame["time"] + frame["patient"] % 4)
+
+
+def kaplan_meier(table, times, **entry):
+    return 1 - KaplanMeierFitter().fit(table["duration"], table["event"], **entry).predict(times).to_numpy()
+
+
+@pytest.mark.parametrize("change", [lambda frame: frame, with_gaps])
+def test_incidence_is_kaplan_meier_in_each_group(model, trial, cohort_of, first_events, change):
+    frame = change(trial())
+    curves = estimate.cumulative_incidence(model, cohort_of(frame), by="arm")
+    assert list(curves) == ["arm", "time", "estimate", "low", "high"]
+    for arm, table in first_events(frame).groupby("arm"):
+        curve = curves[curves["arm"] == arm]
+        assert curve["time"].tolist() == list(range(1, 11))
+        assert_allclose(curve["estimate"], kaplan_meier(table, curve["time"]), atol=1e-12)
+    assert model.refits == 0
+
+
+def test_intervals_agree_with_lifelines(model, trial, cohort_of, first_events):
+    frame = trial(2000)
+    table = first_events(frame)
+    theirs = (
+        KaplanMeierFitter().fit(table["duration"], table["event"]).confidence_interval_cumulative_density_
+    )
+    ours = estimate.cumulative_incidence(model, cohort_of(frame))
+    assert_allclose(ours[["low", "high"]], np.sort(theirs.loc[ours["time"]], axis=1), atol=1e-3)
+
+
+def test_clocks(model, trial, cohort_of, first_events):
+    frame = staggered(trial())
+    table = first_events(frame)
+    oracles = {
+        "shared": lambda times: kaplan_meier(table, times),
+        "delayed_entry": lambda times: kaplan_meier(table, times, entry=table["first"] - 0.5),
+        "first_row": lambda times: kaplan_meier(table.assign(duration=table.eval("duration - first")), times),
+    }
+    for clock, oracle in (oracles | {"auto": oracles["first_row"]}).items():
+        curve = estimate.Analysis(model, cohort_of(frame), clock=clock).cumulative_incidence()
+        assert_allclose(curve["estimate"], oracle(curve["time"]), atol=1e-12)
+
+
+def test_excluding_prevalent_cases_drops_them_and_first_periods(model, trial, cohort_of, first_events):
+    frame = trial()
+    analysis = estimate.Analysis(model, cohort_of(frame), exclude_prevalent=True)
+    curve = analysis.cumulative_incidence()
+    assert curve["time"][0] == 2
+    assert_allclose(curve["estimate"], kaplan_meier(first_events(frame).query("duration > 1"), curve["time"]))
+    rises = frame.groupby("patient")["label"].diff().dropna()
+    assert analysis.episode_rate()["estimate"][0] == pytest.approx((rises == 1).mean())
+
+
+@pytest.mark.parametrize(
+    ("change", "clock", "response"),
+    [(with_gaps, "auto", "duration, event"), (staggered, "delayed_entry", "first - 0.5, duration, event")],
+)
+def test_hazard_ratios_are_coxph(model, trial, cohort_of, first_events, in_r, change, clock, response):
+    frame = change(trial())
+    theirs = in_r(
+        first_events(frame),
+        f"fit <- coxph(Surv({response}) ~ arm + age + site, d, ties = 'breslow', cluster = patient,"
+        " control = coxph.control(eps = 1e-11)); exp(cbind(coef(fit), confint(fit)))",
+    )
+    ours = estimate.Analysis(model, cohort_of(frame), clock=clock).hazard_ratio(["arm", "age", "site"])
+    assert ours["term"].tolist() == ["arm", "age", "site[north]", "site[west]"]
+    assert_allclose(ours[["estimate", "low", "high"]], theirs, rtol=1e-8)
+
+
+def test_episodes_match_r(model, trial, cohort_of, in_r):
+    frame = trial(1500)
+    frame["begins"] = (frame["label"] > frame.groupby("patient")["label"].shift(fill_value=0)).astype(int)
+    theirs = in_r(
+        frame,
+        "curve <- survfit(Surv(time - 1, time, begins) ~ 1, d, id = patient);"
+        "data.frame(mean = curve$cumhaz, error = curve$std.chaz)",
+    )
+    analysis = estimate.Analysis(model, cohort_of(frame.drop(columns="begins")))
+    curve = analysis.mean_episodes()
+    assert_allclose(curve["estimate"], theirs["mean"], rtol=1e-10)
+    assert_allclose(curve["high"] - curve["low"], 2 * 1.96 * theirs["error"], rtol=0.02)
+    rates = frame.groupby("arm")["begins"].mean()
+    assert_allclose(analysis.episode_rate("arm")["estimate"], rates)
+    ratio = analysis.rate_ratio("arm").iloc[0]
+    assert (ratio["term"], ratio["estimate"]) == ("arm[1]", pytest.approx(rates[1] / rates[0]))
+
+
+def test_rate_ratio_interval_is_the_clustered_poisson_one(model, trial, cohort_of):
+    import statsmodels.api as sm
+
+    frame = trial(1500)
+    begins = (frame["label"] > frame.groupby("patient")["label"].shift(fill_value=0)).astype(int)
+    poisson = sm.GLM(begins, sm.add_constant(frame["arm"]), sm.families.Poisson())
+    theirs = poisson.fit(cov_type="cluster", cov_kwds={"groups": frame["patient"]}).conf_int().loc["arm"]
+    ours = estimate.rate_ratio(model, cohort_of(frame), "arm")
+    assert_allclose(ours.loc[0, ["low", "high"]].astype(float), np.exp(theirs), rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["incidence", "mean_count", "rate", "cox"])
+def test_influence_is_the_derivative_in_a_weight(model, trial, cohort_of, name):
+    cohort = cohort_of(staggered(with_gaps(trial(40))))
+    outcome = "first_event" if name in ("incidence", "cox") else "episodes"
+    histories = FollowUp(cohort, False, "delayed_entry", False).expected(outcome, model.posterior(cohort))
+    times = np.array([0.5, 2, 4.5, 9, 20])
+    extra = {"rate": [], "cox": [cohort.baseline[["arm", "age"]].to_numpy()]}.get(name, [times])
+    weights = np.random.default_rng(0).uniform(1, 5, 40)
+
+    def fit(weights):
+        return getattr(_textbook, name)(histories, weights, *extra)
+
+    slopes = [(fit(weights + nudge).value - fit(weights - nudge).value) / 2e-3 for nudge in np.eye(40) * 1e-3]
+    assert_allclose(fit(weights).influence, slopes, atol=2e-6)

@@ -9,8 +9,6 @@ from typer import Option
 from samgep._errors import InputError
 from samgep.cli._options import OutFile, Patient
 
-DATABASE_ENDINGS = (".duckdb", ".ddb", ".db")
-
 
 def command(
     source: Annotated[
@@ -54,7 +52,7 @@ def command(
     ] = None,
 ) -> None:
     """Count dated events or OMOP tables by patient and period, for `samgep fit`."""
-    from samgep.data import cohort_from_events, cohort_from_omop, write_table
+    from samgep.data import cohort_from_events, cohort_from_omop, is_omop, write_table
 
     given = [path.resolve() for path in (source, review, follow_up, features, hierarchy, visits) if path]
     for path in filter(None, (out, calendar)):
@@ -74,8 +72,7 @@ def command(
     }
     columns = {"patient": patient, "time": time, "code": code, "count": count}
     tables: dict[str, Any] = {"visit": visit, "visits": visits, "hierarchy": hierarchy}
-    suffix = source.suffix.lower()
-    if suffix in DATABASE_ENDINGS or (source.is_dir() and suffix != ".parquet"):
+    if is_omop(source):
         if misplaced := [name for name, value in (columns | tables).items() if value not in (name, None)]:
             raise InputError(f"--{misplaced[0]} is for a table of events, and {source} is read as OMOP.")
         cohort = cohort_from_omop(source, period, descendants=descendants, **shared)

@@ -4,6 +4,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 MEMORY_LIMIT = "2GB"
+BATCH_ROWS = 1_000_000
 _USUAL_NAMES = {
     "patient": ("patient", "patient_id", "person_id", "subject_id"),
     "time": ("time", "date", "event_date"),
@@ -48,6 +50,17 @@ def connect(file: str = ":memory:") -> Iterator["DuckDBPyConnection"]:
 def quoted(name: str) -> str:
     """A name as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
+
+
+def batches(rows: "DuckDBPyRelation") -> Iterator[pa.RecordBatch]:
+    """A relation's rows, about a million at a time. DuckDB may hand them over in smaller pieces."""
+    read = getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader  # renamed in DuckDB 1.5
+    pieces: list[pa.RecordBatch] = []
+    for piece in chain(read(BATCH_ROWS), [None]):
+        pieces += [] if piece is None else [piece]
+        if piece is None or sum(map(len, pieces)) >= BATCH_ROWS:
+            yield from pa.Table.from_batches(pieces).combine_chunks().to_batches() if pieces else ()
+            pieces = []
 
 
 def load(database: "DuckDBPyConnection", reader: Reader) -> "DuckDBPyRelation":

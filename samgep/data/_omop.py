@@ -6,13 +6,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
-from samgep.data._database import connect, load, quoted
-from samgep.data._formats import Chunk, Sheet, numbered
+from samgep.data._database import batches, connect, load, quoted
 from samgep.data._header import Name
+from samgep.data._sheet import Chunk, Sheet, numbered
 from samgep.data._tables import Columns, Kind, Reader
 
 if TYPE_CHECKING:
@@ -30,6 +28,12 @@ EVENT_TABLES = {
 # An export's prefix, as in 2b_concept or cdm.concept; then the table; then a part number.
 _FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|\w+\.)?{}(?:[_.-]\d+)?"
 _FILE += r"(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|\.parquet|)"
+
+
+def is_omop(path: Path) -> bool:
+    """Whether a path names a CDM rather than one table, which may itself be a folder of Parquet parts."""
+    suffix = path.suffix.lower()
+    return suffix in (".duckdb", ".ddb", ".db") or (path.is_dir() and suffix != ".parquet")
 
 
 class Omop:
@@ -129,7 +133,7 @@ class Omop:
             chosen = ", ".join(quoted(names[i]) for i in positions)
             with connect(str(self.path)) as source:
                 rows = source.sql(f"SELECT {chosen} FROM {self._sql_names[table]}")
-                yield from numbered(pa.RecordBatchReader.from_stream(rows))
+                yield from numbered(batches(rows))
 
         return f"{self.path}, table {table}", Sheet(names, [], read)
 

@@ -61,7 +61,7 @@ class Period:
     def number(self, origin: Moments, moments: Moments) -> Ints:
         """The period that each moment falls in; period 0 opens at `origin`."""
         if self.months:
-            months = (moments.astype("datetime64[M]") - origin.astype("datetime64[M]")).astype(np.int64)
+            months = (_month(moments) - _month(origin)).astype(np.int64)
             return (months - (moments < _add_months(origin, months))) // self.months
         if self.dated:
             return (moments - origin) // self.length
@@ -96,10 +96,21 @@ def midnight(moments: Moments) -> Moments:
     return moments.astype("datetime64[D]").astype(DATES)
 
 
+def _month(moments: Moments) -> Moments:
+    return _recast(moments.astype("datetime64[D]"), "datetime64[M]")
+
+
+def _recast(values: Moments, dtype: Any) -> Moments:
+    """`astype` between days and months, through a table: NumPy's calendar arithmetic is slow."""
+    if not len(values):
+        return values.astype(dtype)
+    low = values.min()
+    return np.arange(low, values.max() + 1).astype(dtype)[(values - low).astype(np.int64)]
+
+
 def _add_months(origin: Moments, months: Ints) -> Moments:
     """The same day and time some months on; a day that the month lacks becomes its last."""
-    month = origin.astype("datetime64[M]")
+    month, day = _month(origin), midnight(origin)
     target = month + months.astype("timedelta64[M]")
-    day = midnight(origin)
-    last_day = (target + 1).astype(DATES) - DAY
-    return np.minimum(target.astype(DATES) + (day - month), last_day) + (origin - day)
+    same_day = _recast(target, DATES) + (day - _recast(month, DATES))
+    return np.minimum(same_day, _recast(target + 1, DATES) - DAY) + (origin - day)

@@ -52,9 +52,8 @@ def read_cohort(
         blocks.append(_nonzero(table.select(names), len(rows)))
     counts = sparse.vstack(blocks, format="csr")
     del blocks
-    return Cohort.from_sparse(
-        reader.settle(chunks), counts, names, patient, time, label, utilization, covariates
-    )
+    frame = reader.settle(chunks).reset_index(drop=True)
+    return Cohort.from_sparse(frame, counts, names, patient, time, label, utilization, covariates)
 
 
 def _nonzero(table: pa.Table, n_rows: int) -> sparse.csr_array:

@@ -9,9 +9,9 @@ import pandas as pd
 from samgep._errors import InputError
 from samgep.data._database import patient_names
 from samgep.data._dropped import Dropped, refuse_respelled
-from samgep.data._formats import open_frame
 from samgep.data._omop import Omop
 from samgep.data._periods import Moments, Period, midnight
+from samgep.data._sheet import open_frame
 from samgep.data._tables import Reader, Source
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data import _cells, _formats
-from samgep.data._formats import Sheet
 from samgep.data._header import Name, fold, is_row_names, spellings
+from samgep.data._sheet import Sheet, open_frame
 from samgep.data._times import Times
 
 Kind = Literal["text", "id", "integer", "number", "time", "auto"]
@@ -73,7 +73,7 @@ class Reader:
         if isinstance(source, tuple):
             self.title, self._sheet = source
         elif isinstance(source, pd.DataFrame):
-            self.title, self._sheet = "The table", _formats.open_frame(source)
+            self.title, self._sheet = "The table", open_frame(source)
         else:
             self.title = str(source)
             codes = [s for name, kind in wanted.items() if kind in ("text", "id") for s in spellings(name)]
@@ -189,7 +189,6 @@ class Reader:
 
         def convert(values: pa.Array) -> pa.Array:
             if text:
-                _cells.refuse(values, pc.match_substring_regex(values, _SWALLOWED), _STRAY_QUOTE)
                 values = _cells.tidy(values)
             match kind:
                 case "text":
@@ -233,10 +232,6 @@ class Reader:
             ) from None
         except _formats.DAMAGE as error:
             raise InputError(f"{self.title} cannot be read: {str(error).strip()}") from error
-
-
-_SWALLOWED = r"[\r\n][^\s,;]+[,;\t]\S"  # a line break, then what looks like the start of a row
-_STRAY_QUOTE = "runs over several rows. Look for a stray quotation mark"
 
 
 def _plain(cells: pa.Array) -> pa.Array:

@@ -14,13 +14,12 @@ from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 from samgep._progress import track
 from samgep.data._cells import by_distinct
+from samgep.data._database import BATCH_ROWS, batches
 from samgep.data._dropped import Dropped
 from samgep.data._follow_up import FollowUp
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
-
-BATCH_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Tally:
         vocabulary = None if self.codes is None else pa.array(list(self.codes), pa.string())
         wanted = np.diff(self.columns.indptr) > 0
         total = -(-len(self.rows) // BATCH_ROWS)
-        for batch in track(_arrow_batches(self.rows), f"Counting {self.what}, millions", total):
+        for batch in track(batches(self.rows), f"Counting {self.what}, millions", total):
             patients = _positions(batch["patient"], followed)
             moments = batch["time"].to_numpy(zero_copy_only=False)
             counts = batch["count"].to_numpy(zero_copy_only=False)
@@ -95,11 +94,6 @@ class Tally:
                 dropped.add(self.what, reason, np.count_nonzero(fault & kept))
                 kept &= ~fault
             yield follow_up.key(patients[kept], moments[kept]), codes[kept], counts[kept]
-
-
-def _arrow_batches(rows: "DuckDBPyRelation") -> pa.RecordBatchReader:
-    read = getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader  # renamed in DuckDB 1.5
-    return read(BATCH_ROWS)
 
 
 def _positions(cells: pa.Array, names: pa.Array) -> Ints:

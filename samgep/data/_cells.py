@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
@@ -19,7 +20,9 @@ _SPELLINGS = {
     ",": r"[+-]?((\d+|[1-9]\d{0,2}([. ]\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?",
 }
 _COMPILED = {mark: re.compile(spelling) for mark, spelling in _SPELLINGS.items()}
-_HARD_SPACES = str.maketrans("\u00a0\u202f", "  ")
+_ROUNDED = "is a long id stored as a number, so it may have lost its last digits. Export the ids as text"
+# No-break spaces and full-width digits.
+_LOOKALIKES = {0xA0: " ", 0x202F: " "} | {0xFF10 + digit: str(digit) for digit in range(10)}
 _EXACT_FLOAT = 1e15  # spreadsheets keep 15 digits
 
 
@@ -60,7 +63,7 @@ def is_number(cells: pa.Array) -> bool:
 def tidy(text: pa.Array) -> pa.Array:
     """Text without padding or the guard against formulas, in one Unicode form; null if empty."""
     foreign = pc.invert(pc.string_is_ascii(text)).fill_null(False)
-    composed = [normalize("NFC", cell).translate(_HARD_SPACES) for cell in text.filter(foreign).to_pylist()]
+    composed = [normalize("NFC", cell).translate(_LOOKALIKES) for cell in text.filter(foreign).to_pylist()]
     text = pc.replace_with_mask(text, foreign, pa.array(composed, pa.string()))
     text = pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0"))
     text = pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
@@ -83,15 +86,26 @@ def to_text(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.string())
 
 
-_ROUNDED = "is a long id stored as a number, so it may have lost its last digits. Export the ids as text"
-
-
 def to_id_text(cells: pa.Array) -> pa.Array:
+    """Ids as text. Among whole numbers, 12.0 and R's 1e+05 are whole numbers too, and NA is missing."""
     text = to_text(cells)
-    refuse(text, matches(text, r"-?\d[.,]\d+[eE]\+\d+|-?\de\+\d+"), _ROUNDED)
-    if all_match(text, r"-?\d+([.,]00?)?"):
-        return pc.replace_substring_regex(text, r"[.,]00?$", "")
+    refuse(text, matches(text, r"#[A-Z/0]+[!?]|#N/A|#ERROR"), "is a spreadsheet error")
+    scientific = matches(text, r"-?\d([.,]\d+)?[eE]\+\d\d?").fill_null(False)
+    spelled_out = [_spell_out(cell) for cell in text.filter(scientific).to_pylist()]
+    text = pc.replace_with_mask(text, scientific, pa.array(spelled_out, pa.string()))
+    present = without_missing(text)
+    if present.null_count == len(text) or all_match(present, r"(0|-?[1-9]\d*)([.,]00?)?"):
+        return pc.replace_substring_regex(present, r"[.,]00?$", "")
     return text
+
+
+def _spell_out(cell: str) -> str:
+    number = Decimal(cell.replace(",", "."))
+    # R writes a lower-case e, and only when that is exact; spreadsheets write E, and round.
+    exact = abs(number) < _EXACT_FLOAT if "e" in cell else int(number.as_tuple().exponent) <= 0
+    if not exact or number != int(number):
+        raise BadCell(cell, _ROUNDED)
+    return str(int(number))
 
 
 def settle_ids(ids: pa.Array) -> pa.Array:
@@ -129,7 +143,7 @@ def to_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
             return exact.cast(pa.float64(), safe=False)
         refuse(cells, cells.is_valid(), "is not a number")
         return pa.nulls(len(cells), pa.float64())
-    text = pc.replace_substring(pc.utf8_normalize(without_missing(cells), "NFKC"), "\u2212", "-")
+    text = pc.replace_substring(without_missing(cells), "\u2212", "-")
     if not pc.any(
         pc.and_(pc.match_substring_regex(text, r"\d"), pc.invert(matches(text, r"[01]([.,]0*)?")))
     ).as_py():

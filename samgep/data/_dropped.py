@@ -32,9 +32,9 @@ class Dropped:
 
 
 def refuse_respelled(unmatched: pd.Index, known: pd.Index, table: str) -> None:
-    """Stop at an id or code that failed to match only through its case, dots or leading zeros."""
+    """Stop at an id or code that failed to match only through its case, punctuation or leading zeros."""
     loosenings: tuple[Callable[[Any], Any], ...] = (
-        lambda names: names.str.lower().str.replace(".", "", regex=False),
+        lambda names: names.str.lower().str.replace("[., ]", "", regex=True),
         lambda names: names.str.lstrip("0"),
     )
     for loosen in loosenings if len(unmatched) and len(known) else ():

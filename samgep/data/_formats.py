@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from samgep._errors import InputError, import_extra, listed
+from samgep.data._cells import decimal_mark
 from samgep.data._delimited import open_delimited
 from samgep.data._header import Name, find_header
 from samgep.data._sheet import SAMPLE_ROWS, Sheet, chunk_rows, numbered, open_frame
@@ -97,6 +98,12 @@ def _best_table(path: Path, hits: dict[str, int]) -> str:
 def _open_excel(path: Path, expected: Sequence[Name]) -> Sheet:
     engine = EXCEL[path.suffix.lower()]
     grids = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine=engine)
+    typed = {
+        cell.strip()
+        for grid in grids.values()
+        for cell in grid[:SAMPLE_ROWS].to_numpy().flat
+        if isinstance(cell, str)
+    }
     # pandas reads an error cell such as #DIV/0! as NaN, which must not pass for an empty one.
     grids = {name: grid.map(_excel_text) for name, grid in grids.items() if grid.size}
     headers = {
@@ -107,7 +114,8 @@ def _open_excel(path: Path, expected: Sequence[Name]) -> Sheet:
     grid = grids[name].iloc[row:]
     grid = grid.loc[:, (grid != "").any()]
     sheet = open_frame(grid.iloc[1:].set_axis(list(grid.iloc[0]), axis=1), first_row=row + 2)
-    return replace(sheet, untyped=True)
+    # Beside numbers typed as text with a decimal comma, 1.200 could be either.
+    return replace(sheet, untyped=True, decimal=None if decimal_mark(typed) == "," else ".")
 
 
 def _excel_text(cell: Any) -> str:

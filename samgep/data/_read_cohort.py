@@ -11,6 +11,8 @@ from samgep.data._cohort import Cohort
 from samgep.data._header import fold
 from samgep.data._tables import Kind, Reader, Source
 
+_SPREADSHEET_DAYS = (30_000, 55_000)  # 1982 to 2050
+
 
 def read_cohort(
     source: Source,
@@ -46,6 +48,9 @@ def read_cohort(
     reader = Reader(source, dict(named), optional, "number" if features is None else None)
     described = [name for name in reader.kinds if name in optional or name in dict(roles)]
     names = [name for name in reader.kinds if name not in described]
+    if features is None:
+        advice = " If this column is not a feature, remove it or name it as a covariate."
+        reader.advice = dict.fromkeys(names, advice)
     chunks, blocks = [], []
     for rows, table in reader.chunks():
         chunks.append((rows, table.select(described)))
@@ -53,6 +58,11 @@ def read_cohort(
     counts = sparse.vstack(blocks, format="csr")
     del blocks
     frame = reader.settle(chunks).reset_index(drop=True)
+    if len(frame) and frame[time].dtype.kind == "i" and frame[time].between(*_SPREADSHEET_DAYS).all():
+        raise InputError(
+            f"{reader.title}, column {time!r}, looks like a spreadsheet's day numbers. "
+            "Save dates as YYYY-MM-DD, or count time from each patient's start."
+        )
     return Cohort.from_sparse(frame, counts, names, patient, time, label, utilization, covariates)
 
 

@@ -84,6 +84,7 @@ class Reader:
         chosen = self._choose(wanted, list(columns), others, key)
         self._positions = sorted(chosen)
         self.kinds: dict[str, Kind] = dict(chosen[position] for position in self._positions)
+        self.advice: dict[str, str] = {}  # by column, to follow a message about one of its cells
         self.unused = [name for i, name in enumerate(self._header) if name and i not in chosen]
         if len(self.kinds) < len(chosen):
             twice = [name for name, n in Counter(name for name, _ in chosen.values()).items() if n > 1]
@@ -216,9 +217,8 @@ class Reader:
             found = pc.or_kleene(pc.equal(text, shown), pc.equal(_cells.tidy(text), shown))
             position = pc.index(found, True).as_py()
             row = f", row {rows[position]}" if position >= 0 else ""
-            raise InputError(
-                f"{self.title}, column {name!r}{row}: {str(bad.value)[:60]!r} {bad.problem}."
-            ) from None
+            problem = f"{str(bad.value)[:60]!r} {bad.problem}.{self.advice.get(name, '')}"
+            raise InputError(f"{self.title}, column {name!r}{row}: {problem}") from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ _YEAR_LAST = rf"(?P<first>\d\d?)[/-](?P<other>\d\d?)[/-]{_YEAR}"
 _SPELLINGS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
-    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)?",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)?(?:\.0+)?",
     rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}",
     rf"(?P<day>\d\d?)[-/ ]?(?P<month>[A-Z]{{3,9}})[-/ ]?{_YEAR}",
     r"(?P<month>[A-Z]{3,9})\.? (?:(?P<day>\d\d?),? )?(?P<year>\d{4})",
@@ -59,7 +59,7 @@ class Times:
         if typed:
             local = pc.local_timestamp(cells) if getattr(cells.type, "tz", None) else cells
             return local.cast(TIMESTAMP, safe=False)
-        return _cells.by_distinct(cells, lambda distinct: self._parse(_cells.to_id_text(distinct)))
+        return _cells.by_distinct(cells, lambda distinct: self._parse(_cells.to_text(distinct)))
 
     def _parse(self, text: pa.Array) -> pa.Array:
         if all_match(text, _ISO):

@@ -130,13 +130,14 @@ def test_files_saved_by_r(saved, tmp_path):
     saved(CLEAN)
     script = """
         d <- read.csv("table.csv", colClasses = c(patient = "factor", time = "Date"))
-        saveRDS(d, "d.rds"); write.csv(d, "d.csv"); write.csv2(d, "d2.csv"); write.table(d, "d.tsv", sep = "\\t")
-        note <- "not a table"; d$label <- d$label == 1; d$time <- as.POSIXct(format(d$time), tz = "Asia/Tokyo")
-        d <- d[c(1, 2, 3), ]; save(d, note, file = "d.RData")
+        saveRDS(d, "d.rds"); write.csv(d, "d.csv"); write.csv2(d, "d2.csv")
+        write.table(d, "d.tsv", sep = intToUtf8(9))
+        d$label <- d$label == 1; d$time <- as.POSIXct(format(d$time), tz = "Asia/Tokyo")
+        note <- "not a table"; save(d, note, file = "d.RData")
         v <- matrix(1:4 / 2, 2, dimnames = list(c("001.0", "NA"), c("a", "b")))
         saveRDS(v, "v.rds"); write.csv(v, "v.csv"); saveRDS(as.data.frame(v), "frame.rds")
     """
-    subprocess.run(["Rscript", "-e", script.replace('"\\t"', "intToUtf8(9)")], cwd=tmp_path, check=True)
+    subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
     for name in ("d.rds", "d.csv", "d2.csv", "d.tsv", "d.RData"):
         assert_is_clean(read_cohort(tmp_path / name))
     for name in ("v.rds", "v.csv", "frame.rds"):
@@ -151,7 +152,7 @@ def test_files_saved_by_r(saved, tmp_path):
         (dated("15/01/2020", "02/13/2020", "02/01/2020"), r"row 3: '02/13/2020' is not a date"),
         (dated("2020-01-15", "2020-02-30", "2020-01-02"), r"row 3: '2020-02-30' is not a date"),
         (dated("1/15/67", "2/3/67", "1/2/67"), "two-digit year"),
-        (CLEAN.replace("1200", "many"), r"'pain', row 2: 'many' is not a number"),
+        (CLEAN.replace("1200", "many"), r"'pain', row 2: 'many' is not a number.*covariate"),
         (CLEAN.replace("1200", "no"), r"'pain', row 2: 'no' is not a number"),
         (CLEAN.replace("15,1", "15,yes").replace("03,0", "03,maybe"), "'maybe' is not a number"),
         (CLEAN.replace("1200", "NA"), "'pain'.*patient 007"),
@@ -163,6 +164,8 @@ def test_files_saved_by_r(saved, tmp_path):
         (CLEAN.replace("pain", "fever"), "more than one column named 'fever'"),
         (CLEAN.replace("patient", "id"), "no column 'patient'. Its columns are 'id', 'time'"),
         (CLEAN.replace("fever", "fièvre").encode("cp1252"), "not UTF-8"),
+        (CLEAN.replace("12,2020", "#REF!,2020"), "spreadsheet error"),
+        (dated("43845", "43864", "43832"), "spreadsheet's day numbers"),
         (HEADER, "no rows"),
         ("\n\n", "is empty"),
     ],
@@ -200,6 +203,21 @@ def test_codes_stay_as_written(saved):
         saved("Concept ID\n" + "\n".join(f'"{code}"' for code in codes)), {("code", "concept_id"): "text"}
     )
     assert table["code"].tolist() == codes
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [
+        ("99999 1e+05 1.2e+07 1.001E+03 7.0", [99999, 100000, 12000000, 1001, 7]),
+        ("1 NA", [1, "missing"]),
+        ("007 NA None", ["007", "NA", "None"]),
+        ("1E5 1.10 1.1", ["1E5", "1.10", "1.1"]),
+        ("9223372036854775808 1", ["9223372036854775808", "1"]),
+    ],
+)
+def test_ids(saved, cells, ids):
+    table = read_table(saved("id,x\n" + "".join(f"{cell},1\n" for cell in cells.split())), {"id": "id"})
+    assert [("missing" if pd.isna(cell) else cell) for cell in table["id"]] == ids
 
 
 def test_undeclared_columns_lose_nothing(saved):
@@ -270,5 +288,6 @@ def test_surplus_cells_are_noticed_anywhere(saved, monkeypatch, row, surplus):
 
 
 def test_optional_libraries_wait_until_they_are_needed():
-    check = "import sys, samgep.data; sys.exit(any(m in sys.modules for m in ('duckdb', 'openpyxl', 'rdata', 'pyreadstat')))"
+    heavy = {"duckdb", "openpyxl", "rdata", "pyreadstat"}
+    check = f"import sys, samgep.data; sys.exit(len({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

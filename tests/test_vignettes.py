@@ -1,0 +1,37 @@
+"""Run every vignette as a reader would: its Python and shell blocks in order, in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "vignettes"
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+FIGURE = re.compile(r"!\[[^\]]*\]\(figures/([^)]+)\)")
+
+
+@pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)
+def test_vignette_runs_and_draws_its_figures(vignette, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    plt.switch_backend("agg")
+    text = vignette.read_text(encoding="utf-8")
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        language, code = block.groups()
+        if language == "sh":
+            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
+        else:
+            # Blank lines in front make a traceback point at the vignette's own line.
+            exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, vignette, "exec"), namespace)
+    plt.close("all")
+
+    drawn = {path.name for path in tmp_path.rglob("*.png")}
+    shown = set(FIGURE.findall(text))
+    assert shown and shown <= drawn
+    assert all((FOLDER / "figures" / name).is_file() for name in shown)

@@ -49,7 +49,7 @@ def _read_word2vec(path: Path) -> pd.DataFrame:
         except ValueError as error:
             raise InputError(
                 f"Line {number} of {path.name} is not word2vec text: UTF-8, with the numbers of vectors and "
-                "dimensions on the first line, then a name and its numbers on each. A table should end in .csv."
+                "dimensions on the first line, then a name and its numbers on each. Tables end in .csv."
             ) from error
     if len(rows) != count:
         raise InputError(f"{path.name} announces {count} vectors but holds {len(rows)}.")

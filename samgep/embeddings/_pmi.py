@@ -32,6 +32,12 @@ def positive_pmi(pairs: sparse.csr_array, rows: Floats, columns: Floats, total: 
     return pmi
 
 
+def pmi_of_pairs(pairs: sparse.csr_array) -> sparse.csr_array:
+    """Positive PMI, with each concept's rate taken as its share of all pairs."""
+    margins = pairs.sum(axis=1)
+    return positive_pmi(pairs, margins, margins, margins.sum())
+
+
 def learn_embedding(cohort: Cohort, dimensions: int = 10) -> Embedding:
     """PMI-SVD-PCA of a cohort's features, which co-occur when both are non-zero in one row."""
     present = _presence(cohort.counts)

@@ -1,0 +1,31 @@
+"""Medical concept embeddings: learn them from a knowledge graph or from records, score them, and use them."""
+
+from samgep.mce._benchmark import Benchmark, benchmark
+from samgep.mce._concept_files import read_names, read_sets
+from samgep.mce._diffusion import diffusion
+from samgep.mce._graph import Graph
+from samgep.mce._graph_methods import line, node2vec, svd
+from samgep.mce._hits import Hits, hits
+from samgep.mce._recommend import Recommender, recommend
+from samgep.mce._record_methods import glove, pmi_svd, skip_gram
+from samgep.mce._records import Records
+
+__all__ = [
+    "Benchmark",
+    "Graph",
+    "Hits",
+    "Recommender",
+    "Records",
+    "benchmark",
+    "diffusion",
+    "glove",
+    "hits",
+    "line",
+    "node2vec",
+    "pmi_svd",
+    "read_names",
+    "read_sets",
+    "recommend",
+    "skip_gram",
+    "svd",
+]

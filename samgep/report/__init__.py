@@ -1,6 +1,8 @@
 """Plots and the HTML report."""
 
+from samgep.report._concept_plots import plot_concept_map, plot_hits, plot_hits_by_set, plot_sweeps
 from samgep.report._figures import save_figure
+from samgep.report._grid_plots import plot_factors, plot_labels, save_grid_plots
 from samgep.report._prediction_plots import (
     plot_calibration,
     plot_comparison,
@@ -9,4 +11,18 @@ from samgep.report._prediction_plots import (
     plot_tracks,
 )
 
-__all__ = ["plot_calibration", "plot_comparison", "plot_cumulative", "plot_roc", "plot_tracks", "save_figure"]
+__all__ = [
+    "plot_calibration",
+    "plot_comparison",
+    "plot_concept_map",
+    "plot_cumulative",
+    "plot_factors",
+    "plot_hits",
+    "plot_hits_by_set",
+    "plot_labels",
+    "plot_roc",
+    "plot_sweeps",
+    "plot_tracks",
+    "save_figure",
+    "save_grid_plots",
+]

@@ -1,0 +1,86 @@
+"""node2vec beside PecanPy, and skip-gram beside gensim, with equal settings and two threads.
+
+Usage: python benchmarks/mce_peers.py DATA PEER_PYTHON [node2vec] [skip-gram]
+
+DATA holds icd10cm/ (edges and sets), and may hold hpo/: `python embeddings/prepare.py` writes both.
+PEER_PYTHON is an interpreter that has pecanpy and gensim, which need numpy<2.
+Times cover training alone: no loading and no compilation, for either side.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mce_generate
+import numpy as np
+import pandas as pd
+from mce_peer_worker import timed
+from scipy import sparse
+
+from samgep import Embedding, mce
+
+THREADS = 2
+
+
+def peer(name: str, lines: list[str], epochs: int) -> tuple[Embedding, np.ndarray]:
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = Path(folder, "input.txt"), Path(folder, "vectors.npz")
+        source.write_text("\n".join(lines) + "\n")
+        worker = Path(__file__).with_name("mce_peer_worker.py")
+        subprocess.run([sys.argv[2], worker, name, source, out, str(THREADS), str(epochs)], check=True)
+        with np.load(out) as saved:
+            return Embedding(saved["names"], saved["vectors"]), saved["seconds"]
+
+
+def show(title: str, runs: dict[str, tuple[Embedding, np.ndarray]], sets: dict) -> None:
+    """The first run is the peer's."""
+    rows = {
+        name: [*seconds, *mce.hits(embedding, sets, k=[100, 500]).average["hits"]]
+        for name, (embedding, seconds) in runs.items()
+    }
+    table = pd.DataFrame(rows, index=["wall s", "CPU s", "Hits@100%", "Hits@500%"]).T
+    table[["wall speed-up", "CPU speed-up"]] = table.iloc[0, :2].to_numpy() / table.iloc[:, :2].to_numpy()
+    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+
+
+def node2vec(data: Path) -> None:
+    sets = mce.read_sets(next(data.glob("icd10cm/sets*")))
+    for enriched in (False, True):
+        graph = mce.Graph.from_edges(next(data.glob("icd10cm/edges*")), enriched=enriched)
+        edges = sparse.triu(graph.adjacency).tocoo()
+        mce.node2vec(graph, walks=1, dimensions=2)
+        runs = {
+            "PecanPy": peer("pecanpy", list(graph.concepts[edges.row] + "\t" + graph.concepts[edges.col]), 1),
+            "node2vec": timed(lambda graph=graph: mce.node2vec(graph, threads=THREADS)),
+            "node2vec, 1 thread": timed(lambda graph=graph: mce.node2vec(graph)),
+            "diffusion": timed(lambda graph=graph: mce.diffusion(graph, threads=THREADS)),
+        }
+        show(f"ICD-10-CM, {'enriched' if enriched else 'hierarchy'}: {graph}", runs, sets)
+
+
+def skip_gram(data: Path) -> None:
+    generated = mce_generate.events(200_000, 5000, np.random.default_rng(0), noise=0.7)
+    cases = [("Generated visits", generated, mce_generate.topic_sets(5000), 5)]
+    if (data / "hpo").exists():
+        cases.append(("HPO annotations", data / "hpo/events.csv", mce.read_sets(data / "hpo/sets.csv"), 5))
+    for title, events, sets, epochs in cases:
+        records = mce.Records.from_events(events, visit="visit")
+        windows = np.split(records.concepts.to_numpy()[records.members], records.offsets[1:-1])
+        rng = np.random.default_rng(0)
+        lines = [" ".join(rng.permutation(windows[i])) for i in rng.permutation(len(windows))]
+        mce.skip_gram(records, epochs=1, dimensions=2)
+        runs = {
+            "gensim": peer("gensim", lines, epochs),
+            "skip-gram": timed(lambda r=records, e=epochs: mce.skip_gram(r, epochs=e, threads=THREADS)),
+            "skip-gram, 1 thread": timed(lambda r=records, e=epochs: mce.skip_gram(r, epochs=e)),
+        }
+        show(f"{title}, {epochs} epochs: {records}", runs, sets)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    comparisons = {"node2vec": node2vec, "skip-gram": skip_gram}
+    for name in sys.argv[3:] or comparisons:
+        comparisons[name](Path(sys.argv[1]))

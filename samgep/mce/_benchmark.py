@@ -1,0 +1,129 @@
+"""Methods by sources, and sweeps of their settings, all scored on the same concept sets."""
+
+import time
+from collections import Counter
+from contextlib import nullcontext as quiet
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from samgep._errors import InputError
+from samgep._files import StrPath
+from samgep._progress import track
+from samgep.embeddings import Embedding
+from samgep.mce._concept_files import read_sets
+from samgep.mce._config import Run, read_config
+from samgep.mce._hits import Hits, hits
+from samgep.mce._methods import METHODS
+from samgep.mce._training import unit_rows
+
+MAP_SETS = 18
+MAP_MEMBERS = 60
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The tables of a benchmark. Each row names its method and source.
+
+    Attributes:
+        average: Hits@k% over all sets by n_seeds and k, with the pool and the CPU seconds of training.
+        per_set: each set's Hits at `headline_k`, by n_seeds.
+        sweeps: Hits at `headline_k` with the fewest seeds, by setting and value.
+        layout: t-SNE coordinates of concepts that are in every embedding and in one set only.
+        headline_k: the k of the tables that have only one.
+    """
+
+    average: pd.DataFrame
+    per_set: pd.DataFrame
+    sweeps: pd.DataFrame
+    layout: pd.DataFrame
+    headline_k: float
+
+
+def benchmark(config: StrPath) -> Benchmark:
+    """Train and score all that a TOML file asks for."""
+    plan = read_config(config)
+    sets = read_sets(plan.sets)
+    data = {
+        name: plan.sources[name].load() for name in dict.fromkeys(r.source for r in plan.runs + plan.sweeps)
+    }
+    common = set.intersection(*(set(source.concepts) for source in data.values()))
+    mapped = _concepts_to_map(sets, common, np.random.default_rng(plan.random_state))
+
+    def score(embedding: Embedding, run: Run, k: list[float], n_seeds: int) -> Hits:
+        try:
+            return hits(
+                embedding,
+                sets,
+                k=k,
+                n_seeds=n_seeds,
+                count_seeds=plan.count_seeds,
+                pool=common if plan.common_pool else None,
+                random_state=plan.random_state,
+            )
+        except InputError as error:
+            raise InputError(f"{run.method} on {run.source}, with n_seeds = {n_seeds}: {error}") from None
+
+    average, per_set, sweeps, layout = [], [], [], []
+    headlines: dict[str, pd.DataFrame] = {}
+    for run in track(plan.runs + plan.sweeps, "Embeddings"):
+        label = {"method": run.method, "source": run.source}
+        # Every sweep passes through the defaults, which need training only once.
+        key = repr((run.method, run.source, run.settings))
+        with quiet():
+            if key not in headlines:
+                started = time.process_time()
+                embedding = METHODS[run.method](data[run.source], **run.settings)
+                seconds = time.process_time() - started
+            if run.swept:
+                if key not in headlines:
+                    headlines[key] = score(embedding, run, [plan.headline_k], plan.n_seeds[0]).average
+                sweeps.append(
+                    _labelled(headlines[key], **label, setting=run.swept, value=run.settings[run.swept])
+                )
+                continue
+            for n_seeds in plan.n_seeds:
+                result = score(embedding, run, plan.k, n_seeds)
+                extent = {
+                    "sets": result.per_set["set"].nunique(),
+                    "pool": result.pool,
+                    "cpu_seconds": seconds,
+                }
+                average.append(_labelled(result.average.assign(**extent), **label, n_seeds=n_seeds))
+                per_set.append(_labelled(_at(result.per_set, plan.headline_k), **label, n_seeds=n_seeds))
+                headlines.setdefault(key, _at(result.average, plan.headline_k))
+            if len(mapped) > 3:
+                layout.append(_labelled(_layout(embedding, mapped, plan.random_state), **label))
+    tables = (
+        pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+        for parts in (average, per_set, sweeps, layout)
+    )
+    return Benchmark(*tables, headline_k=plan.headline_k)
+
+
+def _at(table: pd.DataFrame, k: float) -> pd.DataFrame:
+    return table[table["k"] == k]
+
+
+def _labelled(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
+    return table.assign(**labels)[[*labels, *table.columns]]
+
+
+def _concepts_to_map(sets: dict[str, list[str]], common: set[str], rng: np.random.Generator) -> pd.DataFrame:
+    """A sample of the largest sets' own members: more sets than this cannot be told apart in a figure."""
+    homes = Counter(code for codes in sets.values() for code in codes)
+    own = {name: sorted(c for c in codes if homes[c] == 1 and c in common) for name, codes in sets.items()}
+    largest = sorted(own, key=lambda name: (-len(own[name]), name))[:MAP_SETS]
+    rows = [(name, code) for name in largest for code in sorted(rng.permutation(own[name])[:MAP_MEMBERS])]
+    return pd.DataFrame(rows, columns=["set", "concept"])
+
+
+def _layout(embedding: Embedding, mapped: pd.DataFrame, random_state: int) -> pd.DataFrame:
+    from sklearn.manifold import TSNE
+
+    directions = unit_rows(embedding.vectors[embedding.positions(mapped["concept"])])
+    perplexity = min(30, (len(mapped) - 1) / 3)
+    tsne = TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=random_state)
+    x, y = tsne.fit_transform(directions).T
+    return mapped.assign(x=x, y=y)

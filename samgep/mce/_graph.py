@@ -1,0 +1,140 @@
+"""Knowledge graphs, from an edge list or from OMOP's vocabulary tables."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from samgep._arrays import Bools, Floats
+from samgep._errors import InputError, listed
+from samgep._files import StrPath
+from samgep.data import Omop, connect, read_table
+from samgep.data._tables import Source
+
+HIERARCHICAL = r"(?i)is[ _-]?a|subsumes|sub[ _-]?class[ _-]?of|(?:has[ _-]?)?(?:parent|child)(?:[ _-]?of)?"
+
+
+# Vocabulary extracts often lack rows of `concept`: a concept is left out only on evidence.
+_OMOP_EDGES = """
+    SELECT least(low, high)::VARCHAR AS source, greatest(low, high)::VARCHAR AS target, bool_or(is_a) AS is_a
+    FROM edges LEFT JOIN concept one ON low = one.concept_id LEFT JOIN concept two ON high = two.concept_id
+    WHERE low <> high AND low <> 0 AND high <> 0
+      AND ($enriched OR is_a AND (one.concept_id IS NULL OR upper(one.standard_concept) = 'S')
+                             AND (two.concept_id IS NULL OR upper(two.standard_concept) = 'S'))
+      AND ($domain::VARCHAR IS NULL OR lower(coalesce(one.domain_id, two.domain_id)) = lower($domain)
+                                   AND lower(coalesce(two.domain_id, one.domain_id)) = lower($domain))
+    GROUP BY ALL"""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An undirected graph of concepts, sorted by code. `hierarchy` holds the is-a part of `adjacency`."""
+
+    concepts: pd.Index
+    adjacency: sparse.csr_array
+    hierarchy: sparse.csr_array
+
+    @classmethod
+    def from_edges(cls, edges: Source, *, enriched: bool = True) -> "Graph":
+        """From a table of `source` and `target`, with `relation` and `weight` if it has them.
+
+        The relations is_a, subsumes, parent, child and subclass_of make up the hierarchy, as do all
+        edges if there is no `relation`. `enriched=False` keeps only those.
+        """
+        table = read_table(
+            edges,
+            {("source", "child", "from"): "text", ("target", "parent", "to"): "text"},
+            optional={("relation", "relationship"): "text", "weight": "number"},
+            others=None,
+        ).dropna(subset=["source", "target"], how="all")
+        # A row with one end, such as a root with no parent, only names its concept.
+        sources, targets = table["source"].fillna(table["target"]), table["target"].fillna(table["source"])
+        weights = table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table))
+        if (bad := ~(np.isfinite(weights) & (weights >= 0)) & (sources != targets).to_numpy(bool)).any():
+            row = bad.argmax()
+            raise InputError(
+                f"The edge from {sources.iloc[row]!r} to {targets.iloc[row]!r} has the weight "
+                f"{weights[row]}. Weights must be numbers, 0 or more."
+            )
+        is_a = np.ones(len(table), bool)
+        if "relation" in table:
+            is_a = table["relation"].fillna("").astype(str).str.fullmatch(HIERARCHICAL).to_numpy(bool)
+            if not (enriched or is_a.any()):
+                found = listed(table["relation"].dropna().unique())
+                raise InputError(f"No edge has the relation 'is_a', so there is no hierarchy. Found {found}.")
+        kept = is_a | enriched
+        return _join(sources[kept], targets[kept], weights[kept], is_a[kept])
+
+    @classmethod
+    def from_omop(cls, path: StrPath, *, enriched: bool = True, domain: str | None = None) -> "Graph":
+        """From an OMOP CDM's vocabulary. Codes are concept ids.
+
+        The hierarchy is the valid "Is a" and "Subsumes" rows of `concept_relationship` between standard
+        concepts. The enriched graph adds non-standard concepts, the parent-child pairs of
+        `concept_ancestor`, and all other valid relationships as cross-references.
+
+        With a `domain`, such as "Condition", an edge needs one end in it and none known to be outside it.
+        """
+        with connect() as database:
+            cdm = Omop(database, path)
+            cdm.table(
+                "concept", {"concept_id": "integer", "domain_id": "text", "standard_concept": "text"}
+            ).create_view("concept")
+            related = cdm.table(
+                "concept_relationship",
+                {"concept_id_1": "integer", "concept_id_2": "integer", "relationship_id": "text"},
+                {"invalid_reason": "text"},
+            )
+            if "invalid_reason" in related.columns:
+                related = related.filter("coalesce(upper(invalid_reason), '') NOT IN ('D', 'U')")
+            edges = related.select(
+                "concept_id_1 AS low, concept_id_2 AS high, "
+                "coalesce(lower(relationship_id) IN ('is a', 'subsumes'), false) AS is_a"
+            )
+            if enriched and cdm.has("concept_ancestor"):
+                columns = "ancestor_concept_id", "descendant_concept_id", "min_levels_of_separation"
+                ancestors = cdm.table("concept_ancestor", dict.fromkeys(columns, "integer"))
+                parents = ancestors.filter("min_levels_of_separation = 1")
+                edges = edges.union(parents.select("ancestor_concept_id, descendant_concept_id, true"))
+            elif enriched:
+                warnings.warn(
+                    f"{path} has no concept_ancestor table: the graph comes from concept_relationship alone.",
+                    stacklevel=2,
+                )
+            edges.create_view("edges")
+            table = database.execute(_OMOP_EDGES, {"enriched": enriched, "domain": domain}).df()
+        if table.empty:
+            kind = "relationship" if enriched else "'Is a' or 'Subsumes' row between standard concepts"
+            within = f" in the domain {domain!r}" if domain else ""
+            raise InputError(f"The concept_relationship table of {path} has no valid {kind}{within}.")
+        return _join(table["source"], table["target"], np.ones(len(table)), table["is_a"].to_numpy(bool))
+
+    @property
+    def degrees(self) -> Floats:
+        """The summed weight of each concept's edges."""
+        return self.adjacency.sum(axis=1)
+
+    def __len__(self) -> int:
+        return len(self.concepts)
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self)} concepts, {self.adjacency.nnz // 2} edges)"
+
+
+def _join(sources: pd.Series, targets: pd.Series, weights: Floats, is_a: Bools) -> Graph:
+    """Join concepts both ways. A repeated pair keeps its largest weight; a loop only names its concept."""
+    positions, concepts = pd.factorize(pd.concat([sources, targets]), sort=True)
+    low, high = np.sort(positions.reshape(2, -1), axis=0).astype(np.int32)
+    edges = pd.DataFrame({"low": low, "high": high, "weight": weights, "is_a": is_a})
+    edges = edges[(low != high) & (weights > 0)].groupby(["low", "high"], as_index=False).max()
+    if edges.empty:
+        raise InputError("The graph has no edge between two different concepts.")
+
+    def symmetric(part: pd.DataFrame) -> sparse.csr_array:
+        entries = part["weight"].to_numpy(np.float64), (part["low"].to_numpy(), part["high"].to_numpy())
+        upper = sparse.csr_array(entries, shape=(len(concepts), len(concepts)))
+        return sparse.csr_array(upper + upper.T).sorted_indices()
+
+    return Graph(pd.Index(concepts, dtype=object), symmetric(edges), symmetric(edges[edges["is_a"]]))

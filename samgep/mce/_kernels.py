@@ -1,0 +1,276 @@
+"""Compiled random walks and gradient steps. All release the GIL, so threads can share the vectors."""
+
+import numpy as np
+from numba import njit
+
+from samgep._arrays import Floats, Ints
+
+NEGATIVES = 5
+TILE = 16
+GLOVE_POWER = 0.75
+REJECTIONS = 16
+
+_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_inline = njit(inline="always", fastmath=True, error_model="numpy")
+
+
+@_inline
+def _draw(cumulative: Floats, start: int, stop: int, uniform: float) -> int:
+    """A position in [start, stop), where position i has weight cumulative[i + 1] - cumulative[i]."""
+    target = cumulative[start] + uniform * (cumulative[stop] - cumulative[start])
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        if cumulative[middle] <= target:
+            start = middle
+        else:
+            stop = middle
+    return start
+
+
+@_kernel
+def _bias(indptr: Ints, indices: Ints, previous: int, candidate: int, p: float, q: float) -> float:
+    if candidate == previous:
+        return 1 / p
+    if q == 1:
+        return 1.0
+    stop = indptr[previous + 1]
+    place = indptr[previous] + np.searchsorted(indices[indptr[previous] : stop], candidate)
+    return 1.0 if place < stop and indices[place] == candidate else 1 / q
+
+
+@_kernel
+def random_walks(
+    indptr: Ints,
+    indices: Ints,
+    cumulative: Floats,
+    starts: Ints,
+    length: int,
+    p: float,
+    q: float,
+    rng: np.random.Generator,
+) -> Ints:
+    """node2vec's second-order walks, as (starts, length). Every start must have a neighbour."""
+    walks = np.empty((len(starts), length), np.int32)
+    ceiling = max(1 / p, 1.0, 1 / q)
+    for walk in range(len(starts)):
+        previous, node = -1, np.int64(starts[walk])
+        walks[walk, 0] = node
+        for step in range(1, length):
+            start, stop = np.int64(indptr[node]), np.int64(indptr[node + 1])
+            chosen = -1
+            # Rejection needs no table per edge; the full scan bounds its cost at extreme p and q.
+            for _ in range(REJECTIONS):
+                candidate = np.int64(indices[_draw(cumulative, start, stop, rng.random())])
+                if (
+                    previous < 0
+                    or stop - start == 1
+                    or (p == 1 and q == 1)
+                    or rng.random() * ceiling < _bias(indptr, indices, previous, candidate, p, q)
+                ):
+                    chosen = candidate
+                    break
+            if chosen < 0:
+                total = 0.0
+                for edge in range(start, stop):
+                    candidate = np.int64(indices[edge])
+                    weight = cumulative[edge + 1] - cumulative[edge]
+                    weight *= _bias(indptr, indices, previous, candidate, p, q)
+                    total += weight
+                    if rng.random() * total <= weight:
+                        chosen = candidate
+            previous, node = node, chosen
+            walks[walk, step] = node
+    return walks
+
+
+@_kernel
+def shuffled_pieces(
+    members: Ints, offsets: Ints, windows: Ints, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """Some windows' members in random order, with offsets that cut them into pieces of at most a tile."""
+    total = 0
+    for window in windows:
+        total += offsets[window + 1] - offsets[window]
+    tokens, cuts = np.empty(total, np.int32), np.zeros(total + 1, np.int64)
+    pieces = 0
+    for window in windows:
+        start, size = cuts[pieces], offsets[window + 1] - offsets[window]
+        for i in range(size):
+            place = start + int(rng.random() * (i + 1))
+            tokens[start + i] = tokens[place]
+            tokens[place] = members[offsets[window] + i]
+        parts = (size + TILE - 1) // TILE
+        for part in range(1, parts + 1):
+            cuts[pieces + part] = start + size * part // parts
+        pieces += parts
+    return tokens, cuts[: pieces + 1]
+
+
+@_inline
+def _dot(left: Floats, i: int, right: Floats, j: int) -> np.float32:
+    total = np.float32(0)
+    for d in range(left.shape[1]):
+        total += left[i, d] * right[j, d]
+    return total
+
+
+@_inline
+def _logistic(score: np.float32) -> np.float32:
+    return np.float32(1) / (np.float32(1) + np.exp(-max(score, np.float32(-30))))
+
+
+@_inline
+def _ascend(
+    vectors: Floats,
+    row: int,
+    contexts: Floats,
+    targets: Ints,
+    pull: Floats,
+    push: Floats,
+    n: int,
+    work: Floats,
+) -> None:
+    """One gradient step on the sum over j < n of pull[j] log s(x) + push[j] log s(-x).
+
+    Here x = vectors[row] . contexts[targets[j]] and s is the logistic function.
+    """
+    slopes, change = work[0], work[1]
+    dimensions = vectors.shape[1]
+    for j in range(n):
+        slopes[j] = _dot(vectors, row, contexts, targets[j])
+    for j in range(n):
+        slopes[j] = pull[j] - (pull[j] + push[j]) * _logistic(slopes[j])
+    change[:] = 0
+    for j in range(n):
+        target, slope = targets[j], slopes[j]
+        for d in range(dimensions):
+            context = contexts[target, d]
+            change[d] += slope * context
+            contexts[target, d] = context + slope * vectors[row, d]
+    for d in range(dimensions):
+        vectors[row, d] += change[d]
+
+
+@_kernel
+def train_sequences(
+    vectors: Floats,
+    contexts: Floats,
+    tokens: Ints,
+    offsets: Ints,
+    closeness: Floats,
+    noise: Ints,
+    rate: float,
+    rng: np.random.Generator,
+) -> None:
+    """Skip-gram with negative sampling on tokens[offsets[i]:offsets[i + 1]].
+
+    Tokens d apart are a pair of weight closeness[d]. Within a tile of tokens, repeats are merged and
+    the negatives are shared, each weighted so that the expected gradient is word2vec's.
+    """
+    reach = len(closeness) - 1
+    span = TILE + 2 * reach
+    slots = np.empty(span, np.int64)
+    targets = np.empty(span + TILE, np.int64)
+    pull = np.empty((span, span + TILE), np.float32)
+    push = np.empty(span + TILE, np.float32)
+    work = np.empty((2, max(span + TILE, vectors.shape[1])), np.float32)
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        for tile in range(start, stop, TILE):
+            first, last = max(start, tile - reach), min(stop, tile + TILE + reach)
+            distinct = 0
+            for position in range(first, last):
+                targets[distinct] = tokens[position]
+                slot = 0
+                while targets[slot] != tokens[position]:
+                    slot += 1
+                slots[position - first] = slot
+                distinct = max(distinct, slot + 1)
+            # The more pairs share the negatives, the more it takes to keep the gradient's noise down.
+            n = distinct + min(TILE, NEGATIVES + 2 * max(last - first - 2, 0))
+            for j in range(distinct, n):
+                targets[j] = noise[int(rng.random() * len(noise))]
+            pull[:distinct, :n] = 0
+            for centre in range(tile, min(stop, tile + TILE)):
+                for other in range(max(first, centre - reach), min(last, centre + reach + 1)):
+                    pull[slots[centre - first], slots[other - first]] += rate * closeness[abs(centre - other)]
+            for slot in range(distinct):
+                pairs = pull[slot, :distinct].sum()
+                if pairs > 0:
+                    push[:distinct] = 0
+                    push[distinct:n] = pairs * NEGATIVES / (n - distinct)
+                    _ascend(vectors, targets[slot], contexts, targets, pull[slot], push, n, work)
+
+
+@_kernel
+def train_edges(
+    vectors: Floats, squares: Floats, context_offset: int, sources: Ints, targets: Ints, rate: float
+) -> None:
+    """LINE, by AdaGrad: draw each source to targets[i, 0] and away from the rest of that row.
+
+    A target's context is `context_offset` rows further on: zero for first-order proximity.
+    `squares` holds the summed squares of each row's gradients.
+    """
+    dimensions = vectors.shape[1]
+    gradient = np.empty(dimensions, np.float32)
+    for edge in range(len(sources)):
+        source = sources[edge]
+        gradient[:] = 0
+        size = _dot(vectors, source, vectors, source)
+        for j in range(targets.shape[1]):
+            if j > 0 and (targets[edge, j] == source or targets[edge, j] == targets[edge, 0]):
+                continue
+            target = targets[edge, j] + context_offset
+            slope = np.float32(j == 0) - _logistic(_dot(vectors, source, vectors, target))
+            squares[target] += slope * slope * size
+            step = np.float32(rate * slope / np.sqrt(squares[target]))
+            for d in range(dimensions):
+                gradient[d] += slope * vectors[target, d]
+            for d in range(dimensions):
+                vectors[target, d] += step * vectors[source, d]
+        size = np.float32(0)
+        for d in range(dimensions):
+            size += gradient[d] * gradient[d]
+        squares[source] += size
+        step = np.float32(rate / np.sqrt(squares[source]))
+        for d in range(dimensions):
+            vectors[source, d] += step * gradient[d]
+
+
+@_kernel
+def train_glove(
+    vectors: Floats,
+    biases: Floats,
+    vector_squares: Floats,
+    bias_squares: Floats,
+    rows: Ints,
+    columns: Ints,
+    counts: Floats,
+    x_max: float,
+    rate: float,
+) -> None:
+    """AdaGrad on f(count) (vectors[row] . vectors[column] + their biases - log count)^2 / 2.
+
+    The first half of each array belongs to concepts, the second to contexts. AdaGrad keeps one sum
+    of squares a vector, not one a coordinate, which halves the memory traffic.
+    """
+    dimensions = vectors.shape[1]
+    for pair in range(len(rows)):
+        i, j = rows[pair], columns[pair] + len(vectors) // 2
+        score, size_i, size_j = np.float32(0), np.float32(0), np.float32(0)
+        for d in range(dimensions):
+            score += vectors[i, d] * vectors[j, d]
+            size_i += vectors[i, d] * vectors[i, d]
+            size_j += vectors[j, d] * vectors[j, d]
+        weight = min(counts[pair] / x_max, 1.0) ** GLOVE_POWER
+        slope = weight * (score + biases[i] + biases[j] - np.log(counts[pair]))
+        step_i = np.float32(rate * slope / np.sqrt(vector_squares[i]))
+        step_j = np.float32(rate * slope / np.sqrt(vector_squares[j]))
+        for d in range(dimensions):
+            left, right = vectors[i, d], vectors[j, d]
+            vectors[i, d] = left - step_i * right
+            vectors[j, d] = right - step_j * left
+        for k, size in ((np.int64(i), size_j), (np.int64(j), size_i)):
+            vector_squares[k] += slope * slope * size / dimensions
+            biases[k] -= rate * slope / np.sqrt(bias_squares[k])
+            bias_squares[k] += slope * slope

@@ -9,8 +9,21 @@ from matplotlib.figure import Figure
 from samgep._files import StrPath, atomic_path
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then darker ones.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255", "#999933")
+COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#555555",
+    "#882255",
+    "#999933",
+    "#332288",
+    "#8C510A",
+)
 TRUTH = "#222222"
+HEADLINE_METRICS = ("auc", "f1", "abc_cdf_gain", "abc_count_gain")
 
 
 def colour(number: int) -> str:

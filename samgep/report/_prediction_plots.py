@@ -11,7 +11,8 @@ from sklearn.metrics import roc_curve
 from samgep._arrays import Floats
 from samgep.data import Cohort
 from samgep.metrics import beside_truth
-from samgep.report._figures import TRUTH, colour, panel, panels, plain
+from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain
+from samgep.simulations._tables import TITLES
 from samgep.stats._scores import auc
 
 Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -19,14 +20,6 @@ TRACKS_WITH_EVENTS, TRACKS = 4, 6
 # Most rows have probabilities near zero, so equal-sized bins would show nothing of the rest.
 CALIBRATION_EDGES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 SHARE_STILL_FOLLOWED = 0.05
-METRIC_TITLES = {
-    "auc": "AUC",
-    "average_precision": "Average precision",
-    "f1": "F1",
-    "brier": "Brier score",
-    "abc_cdf_gain": "ABC$_{cdf}$ gain",
-    "abc_count_gain": "ABC$_{count}$ gain",
-}
 
 
 def _matched(cohort: Cohort, tables: Tables) -> dict[str, pd.DataFrame]:
@@ -165,17 +158,16 @@ def _population_curves(rows: pd.DataFrame, first_event: str, episodes: str) -> t
 
 
 def plot_comparison(comparison: pd.DataFrame) -> Figure:
-    """Methods side by side on AUC, F1 and the two ABC gains, from `metrics.compare` or `compare_members`."""
-    metrics = ("auc", "f1", "abc_cdf_gain", "abc_count_gain")
+    """Methods side by side on AUC, F1 and the two ABC gains, from `samgep.metrics.compare`."""
     figure, axes = panels(4, 4, (2.8, 1.1 + 0.4 * comparison["method"].nunique()), share_y=True)
-    for ax, metric in zip(axes, metrics, strict=True):
+    for ax, metric in zip(axes, HEADLINE_METRICS, strict=True):
         rows = comparison[comparison["metric"] == metric]
         places = range(len(rows))
         colours = [colour(place) for place in places]
         ax.hlines(places, rows["low"], rows["high"], colors=colours)
         ax.scatter(rows["estimate"], places, c=colours)
         ax.set_yticks(places, [plain(name) for name in rows["method"]])
-        ax.set(title=METRIC_TITLES[metric], ylim=(len(rows) - 0.5, -0.5))
+        ax.set(title=TITLES[metric], ylim=(len(rows) - 0.5, -0.5))
         ax.grid(axis="x", alpha=0.3)
     figure.supxlabel("Estimate and 95% bootstrap interval", fontsize="medium")
     return figure

@@ -1,0 +1,137 @@
+"""Ordinary classifiers and a plain HMM, tuned by cross-validation over the labelled patients."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+from samgep._arrays import Floats, Ints
+from samgep.chain import Chain
+from samgep.data import Cohort
+from samgep.embeddings import learn_embedding
+from samgep.metrics._members import patient_folds
+from samgep.model._encoding import Encoding
+from samgep.stats._scores import auc
+
+FOLDS, FOREST_FOLDS = 5, 3
+TREES, TUNING_TREES = 200, 25
+# Candidates run from the simplest fit to the most flexible.
+LASSO_COSTS = np.geomspace(0.005, 5, 16)
+SHRINKAGES = (0.95, 0.8, 0.6, 0.4, 0.2, 0.05, 0.001)
+LEAF_SIZES = (60, 25, 10, 3)
+PATIENCE = 4
+# liblinear has one random generator for the whole process, and Dask workers run several threads.
+_LIBLINEAR = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Design:
+    """The labelled training rows and the test rows, with columns standardised in training."""
+
+    train: Floats
+    labels: Floats
+    patient: Ints
+    test: Floats
+
+    @classmethod
+    def of(cls, train: Cohort, test: Cohort, embedded: bool = False, context: bool = True) -> "Design":
+        """SAMGEP's own inputs: log counts or their embedding, then utilization, time and covariates."""
+        encoding = Encoding.fit(train, None)
+        vectors = learn_embedding(train).vectors if embedded else None
+
+        def columns(cohort: Cohort) -> Floats:
+            rows = encoding.encode(cohort)
+            features = rows.counts.toarray() if vectors is None else rows.counts @ vectors
+            extra = [rows.log_utilization, rows.time, np.log1p(rows.time), rows.covariates]
+            return np.column_stack([features, *extra]) if context else features
+
+        reviewed = train.select(train.patients[np.unique(train.row_patient[~np.isnan(train.labels)])])
+        labelled = ~np.isnan(reviewed.labels)
+        known = columns(reviewed)[labelled]
+        mean, scale = known.mean(axis=0), np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
+        return cls(
+            (known - mean) / scale,
+            reviewed.labels[labelled],
+            reviewed.row_patient[labelled],
+            (columns(test) - mean) / scale,
+        )
+
+    def tune(
+        self,
+        fit: Callable[[Any, Floats, Floats], Any],
+        candidates: Iterable[Any],
+        folds: int = FOLDS,
+    ) -> Any:
+        """The candidate whose mean AUC over held-out patients is highest, before it keeps falling."""
+        fold = patient_folds(self.patient, self.labels, folds)
+        best, best_score, misses = None, -np.inf, 0
+        for candidate in candidates:
+            scores = []
+            for held in fold == np.unique(fold)[:, None]:
+                model = fit(candidate, self.train[~held], self.labels[~held])
+                scores.append(auc(self.labels[held], model.predict_proba(self.train[held])[:, 1]))
+            if (score := np.nansum(scores)) >= best_score:
+                best, best_score, misses = candidate, score, 0
+            elif (misses := misses + 1) == PATIENCE:
+                break
+        return best
+
+
+def lasso(design: Design, random_state: int) -> Floats:
+    def fit(cost: float, columns: Floats, labels: Floats) -> LogisticRegression:
+        # liblinear penalises the intercept too; the scaling makes that negligible.
+        model = LogisticRegression(
+            C=cost, l1_ratio=1, solver="liblinear", tol=1e-3, intercept_scaling=10, random_state=random_state
+        )
+        with _LIBLINEAR:
+            return model.fit(columns, labels)
+
+    cost = design.tune(fit, LASSO_COSTS)
+    return fit(cost, design.train, design.labels).predict_proba(design.test)[:, 1]
+
+
+def forest(design: Design, random_state: int) -> Floats:
+    def fit(leaf: int, columns: Floats, labels: Floats, trees: int = TUNING_TREES) -> RandomForestClassifier:
+        return RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=random_state).fit(
+            columns, labels
+        )
+
+    leaf = design.tune(fit, LEAF_SIZES, FOREST_FOLDS)
+    return fit(leaf, design.train, design.labels, TREES).predict_proba(design.test)[:, 1]
+
+
+def _discriminant(design: Design) -> LinearDiscriminantAnalysis:
+    def fit(shrinkage: float, columns: Floats, labels: Floats) -> LinearDiscriminantAnalysis:
+        return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage).fit(columns, labels)
+
+    return fit(design.tune(fit, SHRINKAGES), design.train, design.labels)
+
+
+def lda(design: Design, random_state: int) -> Floats:
+    return _discriminant(design).predict_proba(design.test)[:, 1]
+
+
+def hmm(train: Cohort, test: Cohort) -> pd.DataFrame:
+    """Constant transitions, and Gaussian log counts whose shrunk covariance both states share."""
+    design = Design.of(train, test, context=False)
+    evidence = _discriminant(design).decision_function(design.test) - logit(design.labels.mean())
+    # State 2 stands for the start of a record. Half a count in each cell keeps unseen moves possible.
+    previous = np.where(train.is_first, 2, np.roll(train.labels, 1))
+    moves = previous * 2 + train.labels
+    counts = np.bincount(moves[~np.isnan(moves)].astype(int), minlength=6).reshape(3, 2) + 0.5
+    log_moves = np.log(counts / counts.sum(axis=1, keepdims=True))
+    potentials = np.where(test.is_first[:, None, None], log_moves[2], log_moves[:2])
+    potentials[:, :, 1] += evidence[:, None]
+    posterior = Chain(test.offsets, potentials).exact()
+    return test.table(
+        probability=posterior.probability,
+        cumulative_probability=posterior.cumulative_probability,
+        expected_episodes=posterior.expected_episodes,
+    )

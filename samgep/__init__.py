@@ -16,12 +16,14 @@ _HOMES = {
     "cohort_from_omop": "data",
     "embed": "embeddings",
     "evaluate": "metrics",
-    "gls": "model._formula",
+    "gls": "model",
     "load": "model",
+    "read_cohort": "data",
     "read_table": "data",
     "simulate": "simulations",
+    "write_table": "data",
 }
-_SUBMODULES = ("estimate", "mce", "metrics", "r", "report", "simulations")
+_SUBMODULES = ("estimate", "mce", "metrics", "model", "r", "report", "simulations")
 __all__ = [*_HOMES]
 
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
@@ -20,3 +20,10 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_files(*paths: StrPath) -> Iterator[list[Path]]:
+    """`atomic_path` for files that belong together: none is replaced until all are written."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(atomic_path(path)) for path in paths]

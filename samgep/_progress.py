@@ -3,16 +3,32 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
 Item = TypeVar("Item")
 QUIET_SECONDS = 2.0
 LOG_SECONDS = 15.0
+_silenced = ContextVar("silenced", default=False)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence `track`, for work whose caller shows the progress."""
+    token = _silenced.set(True)
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items`, and once that has taken a while, report the count and the time left."""
+    if _silenced.get():
+        yield from items
+        return
     if total is None and isinstance(items, Sized):
         total = len(items)
     terminal = sys.stderr.isatty()

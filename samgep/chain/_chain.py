@@ -50,13 +50,15 @@ class Chain:
         return _window(self.offsets, self.log_potentials, openings)
 
     def window(self, openings: Floats) -> Posterior:
-        """The Markov chain with the three-timepoint probabilities and the potentials' odds ratios.
-
-        Overlapping windows are not one distribution; this makes them one, so that every output agrees.
-        A state that cannot be left takes the running maximum of the probabilities.
-        """
+        """The three-timepoint probabilities. Overlapping windows are made into one distribution."""
         pairs = self.window_pairs(openings)
-        probability = np.minimum(pairs[:, 0, 1] + pairs[:, 1, 1], 1.0)
+        return self.with_probability(np.minimum(pairs[:, 0, 1] + pairs[:, 1, 1], 1.0))
+
+    def with_probability(self, probability: Floats) -> Posterior:
+        """The Markov chain with these marginals and this chain's odds ratios between neighbouring rows.
+
+        Where state 1 cannot be left, the marginals are raised to their running maximum.
+        """
         return Posterior.of(self.offsets, _couple(self.offsets, self.log_potentials, probability))
 
 

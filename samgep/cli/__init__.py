@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 
 import typer
@@ -35,7 +36,9 @@ def _root() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command; what the user can fix is one message and exit status 1."""
     try:
-        app(arguments, prog_name="samgep")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="samgep")
     except (InputError, MissingExtraError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise SystemExit(1) from None

@@ -196,7 +196,8 @@ class Cohort:
         """Row arrays as a table in the input's order, with its index, patients and times."""
         position = np.empty_like(self._order)
         position[self._order] = np.arange(self.n_rows)
-        return self._keys.assign(**{name: np.asarray(values)[position] for name, values in columns.items()})
+        ordered = {name: np.asarray(values)[position] for name, values in columns.items()}
+        return pd.concat([self._keys, pd.DataFrame(ordered, index=self._keys.index)], axis=1)
 
     def align(self, table: pd.DataFrame) -> Ints:
         """For each of the cohort's rows, its position in `table` by patient and time, or -1."""

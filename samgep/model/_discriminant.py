@@ -1,0 +1,159 @@
+"""The default feature weights: a discriminant whose covariance comes from every patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import softmax
+
+from samgep._arrays import Floats, Ints
+from samgep._progress import track
+from samgep.model._mgp import Projection, trend_design
+from samgep.model._records import Records
+from samgep.stats._gram import gram
+
+MAX_MEMORY = 0.9
+# The prior: weights of this total squared distance between the classes, shared equally by the features.
+EXPECTED_DISTANCE = 0.8
+# A few features, such as a diagnosis code, may be far stronger: multiples of the prior variance, and odds.
+VARIANCE_MULTIPLES = np.array([0.25, 1.0, 9.0, 100.0])
+VARIANCE_ODDS = np.array([0.5, 0.5, 0.03, 0.003])
+
+
+def _whitener(records: Records, memory: float) -> sparse.csr_array:
+    """Takes from each row what the previous row predicts of it."""
+    carried = np.where(records.is_first, 0.0, memory**records.gap)
+    stretch = 1 / np.sqrt(1 - np.minimum(carried, MAX_MEMORY) ** 2)
+    return sparse.diags_array([stretch, -(carried * stretch)[1:]], offsets=[0, -1], format="csr")
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The regression of the counts on the state: its slopes, and the state's sum of squares.
+
+    `inflation` is how much the slopes' variance between patients exceeds that of independent rows.
+    """
+
+    difference: Floats
+    information: float
+    inflation: Floats
+
+
+@dataclass(frozen=True)
+class Background:
+    """What needs no labels: each feature's trend, their shared `memory` in time, and their covariance."""
+
+    trend: Floats
+    memory: float
+    covariance: Floats
+    unit: Floats
+
+    @classmethod
+    def of(cls, records: Records) -> "Background":
+        design, counts = trend_design(records), records.counts
+        inverse = np.linalg.pinv(design.T @ design, rcond=1e-12, hermitian=True)
+        moments = (counts.T @ design).T
+        trend = inverse @ moments
+        squares = np.bincount(counts.indices, counts.data**2, counts.shape[1])
+        variance = np.maximum(squares - (moments * trend).sum(axis=0), 0) / records.n_rows
+        variance[variance <= 1e-10 * squares / records.n_rows] = 0
+        # Log counts share a scale, on which a rare feature says less. Other features may have any scale.
+        typical = np.quantile(variance[variance > 0], 0.75) if variance.any() else 1.0
+        unit = np.sqrt(np.clip(typical, variance / 4, 1000 * variance)) + (variance == 0)
+        memory = _memory(next(records.blocks()), trend, unit * np.where(variance > 0, 1, np.inf))
+
+        products, cross, own = np.zeros((len(unit), len(unit))), np.zeros_like(trend), np.zeros((3, 3))
+        for rows in track(records.block_slices(), "Covariance"):
+            block = records.take(rows)
+            whitener = _whitener(block, memory)
+            white, white_design = (whitener @ block.counts).sorted_indices(), whitener @ design[rows]
+            products += gram(white)
+            cross += (white.T @ white_design).T
+            own += white_design.T @ white_design
+        shared = trend.T @ (cross - own @ trend / 2)
+        products -= shared + shared.T
+        per_unit = (variance > 0) / unit
+        products *= np.outer(per_unit, per_unit / records.n_rows)
+        return cls(trend, memory, products, np.where(variance > 0, unit, np.inf))
+
+    def signal(self, records: Records) -> Signal:
+        """From rows that all have a label, or a probability in its place."""
+        design, whitener = trend_design(records), _whitener(records, self.memory)
+        state = whitener @ (records.labels - design @ np.linalg.lstsq(design, records.labels)[0])
+        information = max(float(state @ state), 1e-6)
+        by_patient = sparse.csr_array((whitener.T @ state, np.arange(records.n_rows), records.offsets))
+        sums, trends = by_patient @ records.counts, by_patient @ design
+        slopes = (sums.sum(axis=0) - trends.sum(axis=0) @ self.trend) / information
+        # Each patient's score is `sums - expected @ loadings`; its squares are summed without a dense copy.
+        expected = np.column_stack([trends, np.add.reduceat(state**2, records.offsets[:-1])])
+        loadings = np.vstack([self.trend, slopes])
+        squares = np.bincount(sums.indices, sums.data**2, len(slopes))
+        squares += (loadings * (expected.T @ expected @ loadings - 2 * (sums.T @ expected).T)).sum(axis=0)
+        independent = information * np.diag(self.covariance) + 1e-12
+        return Signal(slopes / self.unit, information, np.maximum(squares / self.unit**2 / independent, 1))
+
+    def projection(self, weights: Floats, vectors: Floats | None = None) -> Projection:
+        """`C diag(weights) [1, vectors]`, detrended, with innovations of unit variance."""
+        columns = weights[:, None]
+        if vectors is not None:
+            columns = np.hstack([columns, columns * vectors])
+        variances = (columns * (self.covariance @ columns)).sum(axis=0)
+        loadings = columns / np.sqrt(np.maximum(variances, 1e-300)) / self.unit[:, None]
+        return Projection(loadings, self.trend @ loadings)
+
+
+def _memory(records: Records, trend: Floats, unit: Floats) -> float:
+    """The lag-one correlation of the detrended features, pooled over them."""
+    later = np.flatnonzero(np.abs(records.gap - 1) < 0.5)
+    if len(later) == 0:
+        return 0.0
+    design, trend = trend_design(records), trend / unit
+    counts = sparse.csr_array(
+        (records.counts.data / unit[records.counts.indices], records.counts.indices, records.counts.indptr),
+        shape=records.counts.shape,
+    )
+
+    def product(left: Ints, right: Ints) -> float:
+        own = counts[left].multiply(counts[right]).sum()
+        cross = (explained[left] * design[right]).sum() + (explained[right] * design[left]).sum()
+        return float(own - cross + (design[left] @ (trend @ trend.T) * design[right]).sum())
+
+    explained = counts @ trend.T
+    spread = (product(later, later) + product(later - 1, later - 1)) / 2
+    return float(np.clip(product(later, later - 1) / max(spread, 1e-300), 0, MAX_MEMORY))
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Weights are normal: each with its own variance, plus a part that follows the embeddings."""
+
+    variances: Floats
+    factors: Floats
+
+    @classmethod
+    def fit(cls, background: Background, signal: Signal, vectors: Floats) -> "Prior":
+        """Start from equal variances, and then widen those of the features that stand out."""
+        covariance = background.covariance
+        own = np.diag(covariance)
+        variance = EXPECTED_DISTANCE / max(own.sum(), 1e-12)
+        length = np.sqrt(np.mean(np.sum(vectors**2, axis=1))) or 1.0
+        equal = cls(np.full(len(own), variance), vectors * np.sqrt(variance) / length)
+        weights = equal.weights(background, signal.difference, signal.information)
+        unexplained = signal.difference - covariance @ weights
+        # At the optimum, the weights' own part is their variance times the log likelihood's gradient.
+        alone = unexplained * (1 + own * variance * signal.information)
+        information = (signal.information / signal.inflation)[:, None]
+        candidates, precision = variance * VARIANCE_MULTIPLES, information * own[:, None]
+        shrunk = candidates / (1 + precision * candidates)
+        log_evidence = np.log(shrunk / candidates) + shrunk * (information * alone[:, None]) ** 2
+        mean = (softmax(np.log(VARIANCE_ODDS) + log_evidence / 2, axis=1) * shrunk).sum(axis=1)
+        return cls(mean / (1 - precision[:, 0] * mean), equal.factors)
+
+    def weights(self, background: Background, difference: Floats, information: float) -> Floats:
+        """The posterior mean."""
+        scaled = self.factors / self.variances[:, None]
+        inner = np.eye(scaled.shape[1]) + self.factors.T @ scaled
+        system = background.covariance - scaled @ (np.linalg.solve(inner, scaled.T) / information)
+        system[np.diag_indices_from(system)] += 1 / (self.variances * information)
+        factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+        return linalg.cho_solve(factor, difference, check_finite=False)

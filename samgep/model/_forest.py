@@ -1,0 +1,157 @@
+"""Extremely randomised trees, each grown on its own rows and columns, held as plain arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from samgep._arrays import Floats, Ints
+from samgep._errors import InputError
+
+BINS = 16
+LEAF_ROWS = 6
+# Sparse columns often cannot split a node: this many are drawn, at most, for each that is wanted.
+DRAWS_PER_TRY = 8
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of all trees. `x[column] <= value` leads to node `child`, and the rest to `child + 1`.
+
+    A leaf has column -1, and its value is its share of cases.
+    """
+
+    roots: Ints
+    column: Ints
+    value: Floats
+    child: Ints
+
+    def __post_init__(self) -> None:
+        # The compiled walk checks nothing, and these arrays may come from a file.
+        nodes, splits = len(self.column), np.flatnonzero(self.column >= 0)
+        ends = (splits < self.child[splits]).all() and self.child.max() < max(nodes - 1, 1)
+        if not (ends and len(self.value) == nodes and 0 <= self.roots.min() <= self.roots.max() < nodes):
+            raise ValueError("the forest's nodes do not form trees")
+
+    @classmethod
+    def grow(
+        cls, inputs: Floats, outcomes: Floats, samples: Iterable[tuple[Ints, Ints]], rng: np.random.Generator
+    ) -> "Forest":
+        """One tree for each sample of (rows, columns to draw from)."""
+        cuts, binned = _bin(np.ascontiguousarray(inputs.T), np.sort(inputs.T, axis=1))
+        trees = [
+            _grow(binned, outcomes, rows, columns, int(rng.integers(2**31))) for rows, columns in samples
+        ]
+        sizes = [len(tree[0]) for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+        column, value, child = (np.concatenate(part) for part in zip(*trees, strict=True))
+        value = np.where(column < 0, value, cuts[column, value.astype(int)])
+        return cls(roots, column, value, np.where(column < 0, 0, child + np.repeat(roots, sizes)))
+
+    def votes(self, inputs: Floats, trees: int) -> Floats:
+        """The shares of cases, as the first `trees` trees by rows."""
+        if self.column.max() >= inputs.shape[1]:
+            raise InputError("The model is damaged: its forest uses columns that it does not have.")
+        return _votes(self.roots[:trees], self.column, self.value, self.child, inputs)
+
+
+@njit(cache=True)
+def _bin(columns: Floats, ordered: Floats) -> tuple[Floats, Ints]:
+    """Cut each column midway between distinct values, evenly in their rank."""
+    cuts = np.full((len(columns), BINS - 1), np.inf, np.float32)
+    binned = np.zeros(columns.shape, np.uint8)
+    middles = np.empty(columns.shape[1], np.float32)
+    for column in range(len(columns)):
+        count = 0
+        for row in range(1, columns.shape[1]):
+            if ordered[column, row] > ordered[column, row - 1]:
+                middles[count] = (ordered[column, row] + ordered[column, row - 1]) / 2
+                count += 1
+        for cut in range(min(count, BINS - 1)):
+            edge = cuts[column, cut] = middles[cut if count < BINS else (cut + 1) * count // BINS]
+            for row in range(columns.shape[1]):
+                binned[column, row] += columns[column, row] > edge
+    return cuts, binned
+
+
+@njit(cache=True)
+def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) -> tuple[Ints, Floats, Ints]:
+    np.random.seed(seed)
+    most = 2 * len(rows) // LEAF_ROWS + 2
+    column, value, child = np.full(most, -1, np.int32), np.zeros(most, np.float32), np.zeros(most, np.int32)
+    starts, stops = np.zeros(most, np.int64), np.full(most, len(rows))
+    tries, nodes = int(np.sqrt(len(columns))), 1
+    sizes, cases = np.zeros(BINS), np.zeros(BINS)
+    for node in range(most):
+        if node == nodes:
+            break
+        members = rows[starts[node] : stops[node]]
+        size, total = len(members), 0.0
+        for row in members:
+            total += outcomes[row]
+        value[node] = total / max(size, 1)
+        if size < 2 * LEAF_ROWS or total == 0 or total == size:
+            continue
+        best, tried = total**2 / size + 1e-9, 0
+        for _ in range(DRAWS_PER_TRY * tries):
+            candidate = columns[int(np.random.random() * len(columns))]
+            bins = binned[candidate]
+            sizes[:], cases[:] = 0, 0
+            for row in members:
+                if bins[row]:
+                    sizes[bins[row]] += 1
+                    cases[bins[row]] += outcomes[row]
+            lowest, highest, above = BINS, -1, 0.0
+            for cut in range(BINS - 2, -1, -1):
+                above += sizes[cut + 1]
+                if LEAF_ROWS <= above <= size - LEAF_ROWS:
+                    lowest, highest = cut, max(highest, cut)
+            if highest < 0:
+                continue
+            cut = lowest + int(np.random.random() * (highest - lowest + 1))
+            above, above_cases = sizes[cut + 1 :].sum(), cases[cut + 1 :].sum()
+            purity = above_cases**2 / above + (total - above_cases) ** 2 / (size - above)
+            if purity > best:
+                best, column[node], value[node] = purity, candidate, cut
+            tried += 1
+            if tried == tries:
+                break
+        if column[node] < 0:
+            continue
+        below = 0
+        for position in range(size):
+            if binned[column[node], members[position]] <= value[node]:
+                members[below], members[position] = members[position], members[below]
+                below += 1
+        starts[nodes], stops[nodes] = starts[node], starts[node] + below
+        starts[nodes + 1], stops[nodes + 1] = starts[node] + below, stops[node]
+        child[node] = nodes
+        nodes += 2
+    return column[:nodes], value[:nodes], child[:nodes]
+
+
+@njit(cache=True)
+def _votes(roots: Ints, column: Ints, value: Floats, child: Ints, inputs: Floats) -> Floats:
+    votes = np.empty((len(roots), len(inputs)), np.float32)
+    lanes = 64
+    nodes, waiting = np.empty(lanes, np.uint32), np.empty(lanes, np.uint32)
+    for start in range(0, len(inputs), lanes):
+        block = inputs[start : start + lanes]
+        for tree in range(len(roots)):
+            # Rows descend level by level, without branching, so that their memory reads overlap.
+            for lane in range(len(block)):
+                nodes[lane], waiting[lane] = roots[tree], lane
+            left = len(block) if column[roots[tree]] >= 0 else 0
+            while left:
+                kept = 0
+                for position in range(left):
+                    row = waiting[position]
+                    node = nodes[row]
+                    node = np.uint32(child[node] + (block[row, np.uint32(column[node])] > value[node]))
+                    nodes[row], waiting[np.uint32(kept)] = node, row
+                    kept += column[node] >= 0
+                left = kept
+            for lane in range(len(block)):
+                votes[tree, start + lane] = value[nodes[lane]]
+    return votes

@@ -1,22 +1,20 @@
 """SAMGEP beside its members, cross-validated: the supplement's figure S1 for any labelled cohort."""
 
-from contextlib import nullcontext as quiet
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
-from samgep._progress import track
+from samgep._progress import quiet, track
 from samgep.data import Cohort
+from samgep.model import SAMGEP
 
 FOLDS = 5
 MEMBERS = {"SAMGEP": None, "Supervised MGP": "supervised", "Semi-supervised MGP": "semi_supervised"}
 
 
-def cross_validate_members(model: Any, cohort: Cohort) -> dict[str, pd.DataFrame]:
+def cross_validate_members(model: SAMGEP, cohort: Cohort) -> dict[str, pd.DataFrame]:
     """Predictions for the labelled patients by the blend and by each MGP member, ready for `compare`.
 
     The model is refitted five times, each time without a fifth of the patients' labels. Only its

@@ -59,15 +59,19 @@ class Scorer:
         return metrics
 
 
-def _choose_cutoff(controls: Floats, cutoff: float | None, specificity: float | None) -> float:
-    if specificity is None:
-        if cutoff is not None and not 0 <= cutoff <= 1:
-            raise InputError(f"The cut-off is a probability from 0 to 1, not {cutoff}.")
-        return DEFAULT_CUTOFF if cutoff is None else cutoff
-    if cutoff is not None:
+def check_f1_rule(cutoff: float | None, specificity: float | None) -> None:
+    if cutoff is not None and specificity is not None:
         raise InputError("Give F1 a cut-off or a specificity, not both.")
-    if not 0 < specificity <= 1:
+    if cutoff is not None and not 0 <= cutoff <= 1:
+        raise InputError(f"The cut-off is a probability from 0 to 1, not {cutoff}.")
+    if specificity is not None and not 0 < specificity <= 1:
         raise InputError(f"The specificity is above 0 and at most 1, not {specificity}.")
+
+
+def _choose_cutoff(controls: Floats, cutoff: float | None, specificity: float | None) -> float:
+    check_f1_rule(cutoff, specificity)
+    if specificity is None:
+        return DEFAULT_CUTOFF if cutoff is None else cutoff
     return float(np.nextafter(np.quantile(controls, specificity, method="inverted_cdf"), np.inf))
 
 

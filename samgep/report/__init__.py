@@ -9,6 +9,7 @@ from samgep.report._prediction_plots import (
     plot_cumulative,
     plot_roc,
     plot_tracks,
+    save_prediction_plots,
 )
 
 __all__ = [
@@ -25,4 +26,5 @@ __all__ = [
     "plot_tracks",
     "save_figure",
     "save_grid_plots",
+    "save_prediction_plots",
 ]

@@ -1,6 +1,7 @@
 """Predictions against the labels. Each plot takes one table, or several by name."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from samgep._arrays import Floats
+from samgep._files import StrPath
 from samgep.data import Cohort
 from samgep.metrics import beside_truth
-from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain
+from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain, save_figure
 from samgep.simulations._tables import TITLES
 from samgep.stats._scores import auc
 
@@ -49,6 +51,7 @@ def plot_tracks(cohort: Cohort, tables: Tables, patients: Sequence[Hashable] | N
             ax.plot(time, rows["probability"].iloc[start:stop], ".-", color=colour(number), label=name)
         ax.set_title(f"Patient {plain(patient)}", loc="left", fontsize="medium")
         ax.set_ylim(-0.04, 1.04)
+        ax.locator_params(axis="x", integer=bool((time % 1 == 0).all()))
     entries = {
         name: handle for ax in axes for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)
     }
@@ -171,3 +174,15 @@ def plot_comparison(comparison: pd.DataFrame) -> Figure:
         ax.grid(axis="x", alpha=0.3)
     figure.supxlabel("Estimate and 95% bootstrap interval", fontsize="medium")
     return figure
+
+
+def save_prediction_plots(cohort: Cohort, tables: Tables, folder: StrPath) -> None:
+    """Write `tracks.png`, `roc.png`, `calibration.png` and `cumulative.png`."""
+    plots: dict[str, Callable[[Cohort, Tables], Figure]] = {
+        "tracks": plot_tracks,
+        "roc": plot_roc,
+        "calibration": plot_calibration,
+        "cumulative": plot_cumulative,
+    }
+    for name, plot in plots.items():
+        save_figure(plot(cohort, tables), Path(folder) / f"{name}.png")

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-import samgep.model
 from samgep.data import Cohort
+from samgep.model import SAMGEP
 from samgep.simulations import _comparators
 from samgep.simulations._comparators import Design
 from samgep.simulations._plugins import Plugin
@@ -33,15 +33,15 @@ class Method:
     predict: Callable[[Any, Task], pd.DataFrame]
 
 
-def _default(task: Task) -> Any:
-    return samgep.model.SAMGEP(phenotype=task.phenotype, random_state=task.random_state).fit(task.train)
+def _default(task: Task) -> SAMGEP:
+    return SAMGEP(phenotype=task.phenotype, random_state=task.random_state).fit(task.train)
 
 
-def _paper(task: Task) -> Any:
-    return samgep.model.SAMGEP.paper(phenotype=task.phenotype, random_state=task.random_state).fit(task.train)
+def _paper(task: Task) -> SAMGEP:
+    return SAMGEP.paper(phenotype=task.phenotype, random_state=task.random_state).fit(task.train)
 
 
-def _member(member: str | None, model: Any, task: Task) -> pd.DataFrame:
+def _member(member: str | None, model: SAMGEP, task: Task) -> pd.DataFrame:
     return model.predict(task.test, member=member)
 
 

@@ -1,7 +1,6 @@
 """One data set, and each method fitted and scored on it."""
 
 import time
-from contextlib import nullcontext as quiet
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from samgep._errors import InputError
+from samgep._progress import quiet
 from samgep.data import Cohort
 from samgep.metrics import score
 from samgep.simulations._generator import simulate

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.metrics import roc_auc_score
+
+import samgep
+from samgep.metrics import cross_validate_members
+
+PLOTS = {"tracks.png", "roc.png", "calibration.png", "cumulative.png"}
+
+
+@pytest.fixture
+def data():
+    return samgep.simulate(patients=80, labels=40, test_patients=30, features=20, effect=1.2)
+
+
+@pytest.fixture
+def frame(data):
+    table = data.test.to_frame()
+    return table[["patient", "time", "label"]].assign(
+        probability=np.tanh(table.filter(like="f0").sum(axis=1) / 20)
+    )
+
+
+def test_the_demo_prints_metrics_and_saves_plots(run_cli, tmp_path):
+    status, output, _ = run_cli("demo", "--out", tmp_path)
+    assert status == 0 and {path.name for path in tmp_path.glob("*.png")} == PLOTS
+    test = pd.read_csv(tmp_path / "demo-test.csv")
+    probability = pd.read_csv(tmp_path / "demo-predictions.csv")["probability"]
+    auc = roc_auc_score(test["label"], probability)
+    assert auc > 0.8 and f"auc {auc:.3f}" in " ".join(output.split())
+
+
+def test_evaluate_reads_labels_without_features_under_any_names(run_cli, frame, tmp_path):
+    dated = frame.assign(time=pd.Timestamp("2020-01-06") + pd.to_timedelta(frame["time"] * 7, "D"))
+    dated.drop(columns="probability").set_axis(["id", "week", "relapse"], axis=1).to_csv(
+        tmp_path / "labels.csv", sep=";", index=False
+    )
+    stranger = dated.iloc[:1].assign(patient="A1")
+    pd.concat([stranger, dated[::-1]]).drop(columns="label").to_csv(tmp_path / "mine.csv", index=False)
+    names = ("--patient", "id", "--time", "week", "--label", "relapse")
+    status, _, _ = run_cli(
+        "evaluate", tmp_path / "labels.csv", tmp_path / "mine.csv", *names, "--out", tmp_path
+    )
+    scores = pd.read_csv(tmp_path / "metrics.csv", index_col="metric")
+    assert status == 0 and list(scores) == ["estimate", "low", "high"]
+    assert scores.loc["auc", "estimate"] == pytest.approx(roc_auc_score(frame["label"], frame["probability"]))
+    assert {path.name for path in tmp_path.glob("*.png")} == PLOTS
+
+
+def test_evaluate_compares_files_with_the_first(run_cli, frame, tmp_path):
+    frame.to_csv(tmp_path / "good.csv")
+    frame.assign(probability=0.5).to_parquet(tmp_path / "flat.parquet")
+    _, output, _ = run_cli(
+        "evaluate", tmp_path / "good.csv", tmp_path / "good.csv", tmp_path / "flat.parquet"
+    )
+    assert f"{0.5 - roc_auc_score(frame['label'], frame['probability']):.3f}" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "either files of predictions"),
+        (["short.csv"], "In 'short.csv': The predictions lack 1 of"),
+        (["all.csv", "--label", "y"], "no column 'y'"),
+    ],
+)
+def test_evaluate_refuses_and_writes_nothing(run_cli, frame, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("all.csv")
+    frame[1:].to_csv("short.csv")
+    status, _, error = run_cli("evaluate", "all.csv", *arguments, "--out", "out")
+    assert status == 1 and message in error and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("options", [[], ["--paper"]])
+def test_evaluate_members_draws_figure_s1(run_cli, data, tmp_path, options):
+    data.train.to_frame().to_parquet(tmp_path / "cohort.parquet")
+    status, _, _ = run_cli("evaluate", tmp_path / "cohort.parquet", "--members", *options, "--out", tmp_path)
+    aucs = pd.read_csv(tmp_path / "metrics.csv").query("metric == 'auc'")
+    assert status == 0 and (tmp_path / "comparison.png").exists()
+    assert aucs["method"].tolist() == ["SAMGEP", "Supervised MGP", "Semi-supervised MGP"]
+    assert (aucs["estimate"] > 0.8).all()
+
+
+def test_members_are_scored_on_patients_whose_labels_were_withheld(data):
+    class Memory(BaseEstimator):
+        def fit(self, cohort):
+            self.known_ = cohort.table(probability=~np.isnan(cohort.labels))
+            return self
+
+        def predict(self, cohort, member):
+            return self.known_[self.known_["patient"].isin(cohort.patients)]
+
+    for table in cross_validate_members(Memory(), data.train).values():
+        assert len(table) == np.isfinite(data.train.labels).sum()
+        assert not table["probability"].any()

@@ -15,6 +15,7 @@ from samgep.stats import fit_gls
 
 # R's threshold for a column that earlier columns explain.
 COLLINEAR = 1e-7
+AT_BOUND = "Phi or the power is at its limit, where the likelihood still rises."
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class GLSData:
     """The rows that a formula is fitted to, sorted by patient and time."""
 
     position: Ints  # in the user's frame
-    patient: pd.Series
     terms: list[str]
     design: Floats
     response: Floats
@@ -41,6 +41,7 @@ class GLSResult:
         phi: The correlation of residuals one unit of time apart.
         power: The standard deviation is `sigma * covariate ** power`; 0 without a covariate.
         llf: The log-likelihood, restricted under REML.
+        at_bound: Whether phi or the power stopped at its limit.
         fittedvalues: The fitted means.
         resid: The response less its fitted mean.
         pearson_resid: Residuals over their standard deviation.
@@ -60,6 +61,7 @@ class GLSResult:
     power: float
     llf: float
     converged: bool
+    at_bound: bool
     fittedvalues: pd.Series
     resid: pd.Series
     pearson_resid: pd.Series
@@ -89,7 +91,7 @@ class GLSResult:
 
     @property
     def _n_parameters(self) -> int:
-        return len(self.params) + 2 + (self.variance_power is not None)
+        return len(self.params) + 1 + bool(self.data.gap.any()) + (self.power != 0)
 
     @property
     def aic(self) -> float:
@@ -139,6 +141,7 @@ class GLSResult:
             f"Degrees of freedom: {self.nobs} total; {self.df_resid} residual",
             left_out and f"Rows left out for missing values: {left_out}",
             not self.converged and "The fit did not converge.",
+            self.at_bound and AT_BOUND,
         ]
         return "\n\n".join(section for section in sections if isinstance(section, str))
 
@@ -188,7 +191,7 @@ def gls(
     if not fit.converged[0]:
         warnings.warn("The GLS fit did not converge. Are there too few rows for the model?", stacklevel=2)
     elif fit.at_bound[0]:
-        warnings.warn("Phi or the power is at its limit, where the likelihood still rises.", stacklevel=2)
+        warnings.warn(AT_BOUND, stacklevel=2)
 
     inverse = linalg.solve_triangular(triangle, np.eye(len(triangle)))
     fitted = basis @ fit.coefficients[0]
@@ -214,6 +217,7 @@ def gls(
         power=float(fit.power[0]),
         llf=float(fit.log_likelihood[0] - reml * np.log(pivots).sum()),
         converged=bool(fit.converged[0]),
+        at_bound=bool(fit.at_bound[0]),
         fittedvalues=by_row(fitted),
         resid=by_row(data.response - fitted),
         pearson_resid=by_row(pearson),
@@ -261,7 +265,6 @@ def _read(
         raise InputError(f"Duplicate patient and time: {rows.describe(row)} repeats row {earlier + 1}.")
     return GLSData(
         position=position,
-        patient=ids.iloc[position],
         terms=design.names,
         design=design.matrix[order],
         response=design.response[order],

@@ -94,7 +94,7 @@ class Formula:
         self._constants: dict[str, object] = {}
         sides = WORD.sub(self._placeholder, text).replace("^", "**").split("~")
         try:
-            self._response, right = (side.strip() for side in sides)
+            self._response, right = filter(None, map(str.strip, sides))
             terms = [[factor.expr for factor in term.factors] for term in Parsed(right, _ordering="none")]
         except (FormulaicError, AttributeError, SyntaxError, TypeError, ValueError):
             raise InputError(f"Cannot read the formula {text!r}. An example: x ~ y * time + log(H)") from None

@@ -11,6 +11,7 @@ from samgep.report._prediction_plots import (
     plot_tracks,
     save_prediction_plots,
 )
+from samgep.report._r_comparison import plot_r_comparison
 
 __all__ = [
     "plot_calibration",
@@ -21,6 +22,7 @@ __all__ = [
     "plot_hits",
     "plot_hits_by_set",
     "plot_labels",
+    "plot_r_comparison",
     "plot_roc",
     "plot_sweeps",
     "plot_tracks",

@@ -7,6 +7,7 @@ import numpy as np
 from samgep._arrays import Bools, Floats
 from samgep.stats._gls_rows import Rows, arrange
 from samgep.stats._gls_steps import least_squares_step, variance_step
+from samgep.stats._recording import recorded
 
 # A fit has converged when a step has less than this to gain in deviance.
 TOLERANCE = 1e-9
@@ -33,6 +34,7 @@ class GLSFit:
     at_bound: Bools  # The likelihood still rises where |phi| or |power| reaches its limit.
 
 
+@recorded("covariance")
 def fit_gls(
     design: Floats,
     responses: Floats,

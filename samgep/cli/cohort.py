@@ -7,7 +7,8 @@ import typer
 from typer import Option
 
 from samgep._errors import InputError
-from samgep.cli._options import OutFile, Patient
+from samgep._files import atomic_files
+from samgep.cli._options import OutFile, Patient, refuse_overwrite
 
 
 def command(
@@ -53,12 +54,12 @@ def command(
 ) -> None:
     """Count dated events or OMOP tables by patient and period, for `samgep fit`."""
     from samgep.data import cohort_from_events, cohort_from_omop, is_omop, write_table
+    from samgep.data._writer import separator_for
 
-    given = [path.resolve() for path in (source, review, follow_up, features, hierarchy, visits) if path]
-    for path in filter(None, (out, calendar)):
-        if path.resolve() in given:
-            raise InputError(f"Writing {path} would replace another of the files named. Choose a new name.")
-        given.append(path.resolve())
+    outputs = [out, calendar] if calendar else [out]
+    for position, path in enumerate(outputs):
+        refuse_overwrite(path, source, review, follow_up, features, hierarchy, visits, *outputs[:position])
+        separator_for(path)  # refuses a format that cannot be written, before the long work
     shared: dict[str, Any] = {
         "follow_up": follow_up,
         "start": start,
@@ -80,7 +81,8 @@ def command(
         raise InputError("A table of events has no vocabulary: give --hierarchy for the descendants.")
     else:
         cohort = cohort_from_events(source, period, **(columns | tables | shared))
-    cohort.write(out)
-    if calendar:
-        write_table(cohort.calendar(), calendar)
+    with atomic_files(*outputs) as scratch:
+        cohort.write(scratch[0])
+        if calendar:
+            write_table(cohort.calendar(), scratch[1])
     print(f"{cohort.summary()}\nWrote {out}")

@@ -58,7 +58,7 @@ class EventCohort(Cohort):
         step = max(1, PART_CELLS // len(schema))
 
         def parts() -> Iterator[pa.Table]:
-            for start in track(range(0, self.n_rows, step), f"Writing {path}, part"):
+            for start in track(range(0, self.n_rows, step), "Writing the cohort, part"):
                 counts = self.counts[start : start + step].astype(dtype).toarray(order="F")
                 yield pa.table([*rows.slice(start, step).columns, *counts.T], schema=schema)
 

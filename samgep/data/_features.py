@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from samgep._errors import InputError, listed
-from samgep.data._database import load
 from samgep.data._dropped import Dropped, refuse_respelled
 from samgep.data._header import fold
 from samgep.data._omop import Omop
-from samgep.data._tables import Reader, Source
+from samgep.data._tables import Reader, Source, read_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -46,15 +45,24 @@ def omop_descendants(cdm: Omop) -> Descendants:
     return lambda codes: pairs.join(cdm.database.from_df(codes), "code", how="semi").df()
 
 
+def read_edges(source: Source) -> pd.DataFrame:
+    """A concept graph: `source` and `target`, with `relation` and `weight` if the table has them."""
+    return read_table(
+        source,
+        {("source", "child", "from"): "text", ("target", "parent", "to"): "text"},
+        optional={("relation", "relationship"): "text", "weight": "number"},
+        others=None,
+    ).dropna(subset=["source", "target"], how="all")
+
+
 def hierarchy_descendants(database: "DuckDBPyConnection", source: Source) -> Descendants:
-    """From edges that lead from a child to its parent. Relations other than `is_a` are ignored."""
-    reader = Reader(source, {("source", "child"): "text", ("target", "parent"): "text"}, {"relation": "text"})
-    edges = load(database, reader)
-    if "relation" in reader.kinds:
-        edges = edges.filter("regexp_full_match(relation, '(?i)is[ _-]?a')")
-    if not edges.limit(1).fetchall():
-        raise InputError(f"{reader.title} has no edges whose relation is 'is_a'.")
-    edges.create_view("edges")
+    """From the edges that lead from a child to its parent: those of the relation `is_a`, or else all."""
+    edges = read_edges(source).dropna(subset=["source", "target"])
+    if "relation" in edges:
+        edges = edges[edges["relation"].fillna("").astype(str).str.fullmatch("(?i)is[ _-]?a|subclass[ _]?of")]
+    if edges.empty:
+        raise InputError("The hierarchy has no edges whose relation is 'is_a'.")
+    database.register("edges", edges.astype(object))
     below = """
         WITH RECURSIVE below(code, descendant) AS (
             SELECT code::VARCHAR, code::VARCHAR FROM codes

@@ -271,4 +271,4 @@ def test_the_command_writes_what_read_cohort_reads(run_cli, tmp_path, monkeypatc
 def test_the_command_does_not_overwrite_its_input(run_cli, tmp_path):
     EVENTS.to_csv(path := tmp_path / "events.csv")
     status, _, error = run_cli("cohort", path, "--out", path)
-    assert status == 1 and "would replace" in error and "date" in path.read_text()
+    assert status == 1 and "one of the inputs" in error and "date" in path.read_text()

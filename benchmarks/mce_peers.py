@@ -60,22 +60,22 @@ def node2vec(data: Path) -> None:
 
 
 def skip_gram(data: Path) -> None:
-    generated = mce_generate.events(200_000, 5000, np.random.default_rng(0), noise=0.7)
-    cases = [("Generated visits", generated, mce_generate.topic_sets(5000), 5)]
+    generated = mce_generate.events(50_000, 2000, np.random.default_rng(0), noise=0.7)
+    cases = [("Generated visits", generated, mce_generate.topic_sets(2000))]
     if (data / "hpo").exists():
-        cases.append(("HPO annotations", data / "hpo/events.csv", mce.read_sets(data / "hpo/sets.csv"), 5))
-    for title, events, sets, epochs in cases:
+        cases.append(("HPO annotations", data / "hpo/events.csv", mce.read_sets(data / "hpo/sets.csv")))
+    for title, events, sets in cases:
         records = mce.Records.from_events(events, visit="visit")
         windows = np.split(records.concepts.to_numpy()[records.members], records.offsets[1:-1])
         rng = np.random.default_rng(0)
         lines = [" ".join(rng.permutation(windows[i])) for i in rng.permutation(len(windows))]
         mce.skip_gram(records, epochs=1, dimensions=2)
         runs = {
-            "gensim": peer("gensim", lines, epochs),
-            "skip-gram": timed(lambda r=records, e=epochs: mce.skip_gram(r, epochs=e, threads=THREADS)),
-            "skip-gram, 1 thread": timed(lambda r=records, e=epochs: mce.skip_gram(r, epochs=e)),
+            "gensim": peer("gensim", lines, 30),
+            "skip-gram": timed(lambda r=records: mce.skip_gram(r, threads=THREADS)),
+            "skip-gram, 1 thread": timed(lambda r=records: mce.skip_gram(r)),
         }
-        show(f"{title}, {epochs} epochs: {records}", runs, sets)
+        show(f"{title}, 30 epochs: {records}", runs, sets)
 
 
 if __name__ == "__main__":

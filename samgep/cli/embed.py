@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from samgep._errors import InputError
-from samgep.cli._options import OutFile, Patient, Time
+from samgep.cli._options import OutFile, Patient, Time, refuse_overwrite
 
 
 def command(
@@ -34,8 +33,3 @@ def command(
     )
     embedding.write(out)
     print(f"Wrote {out}: {len(embedding):,} features, {embedding.vectors.shape[1]} dimensions.")
-
-
-def refuse_overwrite(out: Path, *inputs: Path | None) -> None:
-    if out.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"Writing {out} would replace an input. Choose a new name.")

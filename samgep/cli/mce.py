@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from samgep._errors import InputError, import_extra, listed
-from samgep.cli._options import OutFile, Patient, Seed, Time
-from samgep.cli.embed import refuse_overwrite
+from samgep.cli._options import OutFile, Patient, Seed, Time, refuse_overwrite
 
 command = Typer(
     help="Concept embeddings: choose a phenotype's features out of many codes.", no_args_is_help=True

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from contextlib import nullcontext as quiet
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from samgep._errors import InputError
 from samgep._files import StrPath
-from samgep._progress import track
+from samgep._progress import quiet, track
 from samgep.embeddings import Embedding
 from samgep.mce._concept_files import read_sets
 from samgep.mce._config import Run, read_config

@@ -7,6 +7,8 @@ from samgep._arrays import Floats, Ints
 
 NEGATIVES = 5
 TILE = 16
+MAX_DEALS = 16
+MAX_NEGATIVES = 48
 GLOVE_POWER = 0.75
 REJECTIONS = 16
 
@@ -87,30 +89,37 @@ def random_walks(
 def shuffled_pieces(
     members: Ints, offsets: Ints, windows: Ints, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
-    """Some windows' members in random order, with offsets that cut them into pieces of at most a tile."""
+    """Some windows' members in random order, with offsets that cut them into pieces of at most a tile.
+
+    A window of several pieces is dealt as many times, up to a limit, so that two of its members meet
+    about once.
+    """
     total = 0
     for window in windows:
-        total += offsets[window + 1] - offsets[window]
+        size = offsets[window + 1] - offsets[window]
+        total += size * min((size + TILE - 1) // TILE, MAX_DEALS)
     tokens, cuts = np.empty(total, np.int32), np.zeros(total + 1, np.int64)
     pieces = 0
     for window in windows:
-        start, size = cuts[pieces], offsets[window + 1] - offsets[window]
-        for i in range(size):
-            place = start + int(rng.random() * (i + 1))
-            tokens[start + i] = tokens[place]
-            tokens[place] = members[offsets[window] + i]
+        size = offsets[window + 1] - offsets[window]
         parts = (size + TILE - 1) // TILE
-        for part in range(1, parts + 1):
-            cuts[pieces + part] = start + size * part // parts
-        pieces += parts
+        for _ in range(min(parts, MAX_DEALS)):
+            start = cuts[pieces]
+            for i in range(size):
+                place = start + int(rng.random() * (i + 1))
+                tokens[start + i] = tokens[place]
+                tokens[place] = members[offsets[window] + i]
+            for part in range(1, parts + 1):
+                cuts[pieces + part] = start + size * part // parts
+            pieces += parts
     return tokens, cuts[: pieces + 1]
 
 
 @_inline
-def _dot(left: Floats, i: int, right: Floats, j: int) -> np.float32:
+def _dot(vectors: Floats, i: int, j: int) -> np.float32:
     total = np.float32(0)
-    for d in range(left.shape[1]):
-        total += left[i, d] * right[j, d]
+    for d in range(vectors.shape[1]):
+        total += vectors[i, d] * vectors[j, d]
     return total
 
 
@@ -132,21 +141,30 @@ def _ascend(
 ) -> None:
     """One gradient step on the sum over j < n of pull[j] log s(x) + push[j] log s(-x).
 
-    Here x = vectors[row] . contexts[targets[j]] and s is the logistic function.
+    Here x = vectors[row] . contexts[targets[j]] and s is the logistic function. Four divides n.
     """
-    slopes, change = work[0], work[1]
+    slopes, change, vector = work[0], work[1], work[2]
     dimensions = vectors.shape[1]
-    for j in range(n):
-        slopes[j] = _dot(vectors, row, contexts, targets[j])
+    for d in range(dimensions):
+        vector[d], change[d] = vectors[row, d], 0
+    # Four products at a time keep the processor's pipelines full.
+    for j in range(0, n, 4):
+        t0, t1, t2, t3 = targets[j], targets[j + 1], targets[j + 2], targets[j + 3]
+        x0 = x1 = x2 = x3 = np.float32(0)
+        for d in range(dimensions):
+            x0 += vector[d] * contexts[t0, d]
+            x1 += vector[d] * contexts[t1, d]
+            x2 += vector[d] * contexts[t2, d]
+            x3 += vector[d] * contexts[t3, d]
+        slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3] = x0, x1, x2, x3
     for j in range(n):
         slopes[j] = pull[j] - (pull[j] + push[j]) * _logistic(slopes[j])
-    change[:] = 0
     for j in range(n):
         target, slope = targets[j], slopes[j]
         for d in range(dimensions):
             context = contexts[target, d]
             change[d] += slope * context
-            contexts[target, d] = context + slope * vectors[row, d]
+            contexts[target, d] = context + slope * vector[d]
     for d in range(dimensions):
         vectors[row, d] += change[d]
 
@@ -169,11 +187,12 @@ def train_sequences(
     """
     reach = len(closeness) - 1
     span = TILE + 2 * reach
+    width = span + MAX_NEGATIVES + 3
     slots = np.empty(span, np.int64)
-    targets = np.empty(span + TILE, np.int64)
-    pull = np.empty((span, span + TILE), np.float32)
-    push = np.empty(span + TILE, np.float32)
-    work = np.empty((2, max(span + TILE, vectors.shape[1])), np.float32)
+    targets = np.empty(width, np.int64)
+    pull = np.empty((span, width), np.float32)
+    push = np.empty(width, np.float32)
+    work = np.empty((3, max(width, vectors.shape[1])), np.float32)
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
         for tile in range(start, stop, TILE):
@@ -187,7 +206,8 @@ def train_sequences(
                 slots[position - first] = slot
                 distinct = max(distinct, slot + 1)
             # The more pairs share the negatives, the more it takes to keep the gradient's noise down.
-            n = distinct + min(TILE, NEGATIVES + 2 * max(last - first - 2, 0))
+            n = distinct + min(MAX_NEGATIVES, NEGATIVES * max(last - first - 1, 1))
+            n += -n % 4
             for j in range(distinct, n):
                 targets[j] = noise[int(rng.random() * len(noise))]
             pull[:distinct, :n] = 0
@@ -216,12 +236,12 @@ def train_edges(
     for edge in range(len(sources)):
         source = sources[edge]
         gradient[:] = 0
-        size = _dot(vectors, source, vectors, source)
+        size = _dot(vectors, source, source)
         for j in range(targets.shape[1]):
             if j > 0 and (targets[edge, j] == source or targets[edge, j] == targets[edge, 0]):
                 continue
             target = targets[edge, j] + context_offset
-            slope = np.float32(j == 0) - _logistic(_dot(vectors, source, vectors, target))
+            slope = np.float32(j == 0) - _logistic(_dot(vectors, source, target))
             squares[target] += slope * slope * size
             step = np.float32(rate * slope / np.sqrt(squares[target]))
             for d in range(dimensions):

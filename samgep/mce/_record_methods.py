@@ -24,8 +24,7 @@ def skip_gram(
 ) -> Embedding:
     """Skip-gram with five negative samples (Mikolov et al. 2013); a concept's context is its window.
 
-    A window of more than 16 concepts is dealt into random groups of at most 16 in each epoch, so
-    that time stays linear in its size.
+    A window of more than 16 concepts is sampled, and gives a concept at most 240 contexts an epoch.
     More than one thread is faster, but then the same seed no longer gives the same vectors.
     """
     check_settings(dimensions, epochs=epochs, threads=threads)

@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,19 +48,7 @@ def test_from_a_graph_to_a_cohorts_features(run_cli, planted_sets):
     assert run_cli("mce", "train", "diffusion", "--graph", "edges.csv", "--out", "v.csv")[0] == 0
     assert pd.read_csv("v.csv").columns[:2].tolist() == ["concept", "v1"]
     status, output, _ = run_cli(
-        *[
-            "mce",
-            "recommend",
-            "v.csv",
-            "000.0",
-            "006.0",
-            "--top",
-            "18",
-            "--names",
-            "names.csv",
-            "--out",
-            "list.csv",
-        ]
+        *shlex.split("mce recommend v.csv 000.0 006.0 --top 18 --names names.csv --out list.csv")
     )
     assert status == 0 and output.count("group 0") == 20
     assert (
@@ -68,40 +58,14 @@ def test_from_a_graph_to_a_cohorts_features(run_cli, planted_sets):
 
 def test_train_passes_its_settings_and_evaluate_scores(run_cli, planted_sets):
     run_cli(
-        *[
-            "mce",
-            "train",
-            "SkipGram",
-            "--events",
-            "events.csv",
-            "--epochs",
-            "9",
-            "--dimensions",
-            "8",
-            "--seed",
-            "3",
-            "--out",
-            "v.vec",
-        ]
+        *shlex.split("mce train SkipGram --events events.csv --epochs 9 --dimensions 8 --seed 3 --out v.vec")
     )
     expected = mce.skip_gram(mce.Records.from_events("events.csv"), epochs=9, dimensions=8, random_state=3)
     np.testing.assert_array_equal(Embedding.read("v.vec").vectors.astype(np.float32), expected.vectors)
 
     Embedding.of(expected.to_frame()[:90]).write("fewer.csv")
     status, output, _ = run_cli(
-        *[
-            "mce",
-            "evaluate",
-            "v.vec",
-            "fewer.csv",
-            "--sets",
-            "sets.csv",
-            "--k",
-            "100",
-            "--common-pool",
-            "--out",
-            "s.csv",
-        ]
+        *shlex.split("mce evaluate v.vec fewer.csv --sets sets.csv --k 100 --common-pool --out s.csv")
     )
     assert status == 0 and output.count("6 sets, in a pool of 90 concepts") == 2
     scores = mce.hits(expected, planted_sets, k=100, pool=expected.names[:90]).per_set["hits"]

@@ -98,6 +98,7 @@ def test_walks_follow_node2vecs_probabilities(p, q):
 def test_long_windows_are_dealt_into_even_pieces():
     members, offsets = np.arange(43, dtype=np.int32), np.array([0, 3, 36, 43])
     tokens, cuts = shuffled_pieces(members, offsets, np.array([1, 0]), np.random.default_rng(0))
-    assert cuts.tolist() == [0, 11, 22, 33, 36]
-    assert sorted(tokens[:33]) == list(range(3, 36)) != tokens[:33].tolist()
-    assert sorted(tokens[33:]) == [0, 1, 2]
+    assert cuts.tolist() == [*range(0, 100, 11), 102]
+    deals = tokens[:99].reshape(3, 33)
+    assert (np.sort(deals) == np.arange(3, 36)).all() and (deals[0] != deals[1]).any()
+    assert sorted(tokens[99:]) == [0, 1, 2]

@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -68,7 +69,7 @@ def address(tmp_path):
     write_table(pd.DataFrame(NAMES.items(), columns=["concept", "name"]), tmp_path / "names.csv")
     command = [
         sys.executable,
-        *["-m", "samgep", "mce", "serve", "v.csv", "--names", "names.csv", "--port", "0"],
+        *shlex.split("-m samgep mce serve v.csv --names names.csv --port 0"),
     ]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
         try:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samgep._errors import InputError
-from samgep.cli._options import Label, Patient, Seed, Table, Time, Utilization
+from samgep.cli._options import Label, Patient, Seed, Table, Time, Utilization, refuse_overwrite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +48,8 @@ def command(
     if members == bool(predictions):
         raise InputError("Give either files of predictions, or --members to make them by cross-validation.")
     check_f1_rule(cutoff, specificity)
+    if out is not None:
+        refuse_overwrite(out / "metrics.csv", table, *predictions or ())
     if predictions:
         cohort, tables = read_for_scoring(
             table, {str(path): path for path in predictions}, patient, time, label
@@ -62,6 +64,8 @@ def command(
     if len(tables) == 1:
         scores = scores[["metric", "estimate", "low", "high"]]
     print_scores(scores)
+    if any("held_out_probability" in frame for frame in tables.values()):
+        print("Patients whose labels the model was fitted on are scored by their held-out predictions.")
     if out is not None:
         from samgep import report
 

@@ -6,6 +6,7 @@ from scipy import sparse
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data import Cohort, read_table
+from samgep.metrics._matching import HELD_OUT, LARGEST
 
 
 def read_for_scoring(
@@ -19,7 +20,7 @@ def read_for_scoring(
         name: read_table(
             path,
             {("patient", patient): "id", ("time", time): "time", "probability": "number"},
-            optional={"cumulative_probability": "number", "expected_episodes": "number"},
+            optional={prefix + column: "number" for prefix in ("", HELD_OUT) for column in LARGEST},
             others=None,
         )
         for name, path in predictions.items()

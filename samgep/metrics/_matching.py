@@ -9,6 +9,8 @@ from samgep.data import Cohort
 from samgep.data._cohort_columns import find_columns
 
 ROUNDING = 1e-6
+LARGEST = {"probability": 1, "cumulative_probability": 1, "expected_episodes": np.inf}
+HELD_OUT = "held_out_"
 
 
 def beside_truth(cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
@@ -17,27 +19,36 @@ def beside_truth(cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
     The columns are `patient`, `time` (numeric), `label`, `probability`, `cumulative_probability`,
     `expected_episodes`, and the truth for the last two: `had_event` and `episodes`. The truth is
     missing from a patient's first unlabelled row onwards. Curves that `table` lacks are derived from
-    `probability`, with the rows taken as independent.
+    `probability`, with the rows taken as independent. Where the `held_out_` columns of `samgep fit` are
+    filled, they replace the plain ones, which have seen those patients' labels.
     """
     labelled, patient = ~np.isnan(cohort.labels), cohort.row_patient
     position = cohort.align(table)
+    keys = table[find_columns(table, ["patient", "time", "probability"])[:2]]
+
+    def describe(row: int) -> str:
+        return f"patient {keys.iloc[row, 0]} at time {keys.iloc[row, 1]}"
+
     if (absent := labelled & (position < 0)).any():
+        example = f", and the first prediction is for {describe(0)}" if len(table) else ""
         raise InputError(
             f"The predictions lack {absent.sum():,} of the {labelled.sum():,} labelled rows, starting with "
-            f"{cohort.describe_row(int(np.argmax(absent)))}. Rows are matched by patient and time."
+            f"{cohort.describe_row(int(np.argmax(absent)))}. Rows are matched by patient and time{example}."
         )
-    find_columns(table, ["probability"])
     columns: dict[str, Floats] = {}
-    for name, most in (("probability", 1), ("cumulative_probability", 1), ("expected_episodes", np.inf)):
+    for name, most in LARGEST.items():
         for spelling in find_columns(table, [name], required=False):
-            values = pd.to_numeric(table[spelling], errors="coerce").to_numpy(float, na_value=np.nan)
+            cells = table[spelling]
+            for held_out in find_columns(table, [HELD_OUT + name], required=False):
+                cells = cells.where(table[held_out].isna(), table[held_out].to_numpy())
+            values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
             columns[name] = values = np.append(values, np.nan)[position]
             possible = np.isfinite(values) & (values >= -ROUNDING) & (values <= most + ROUNDING)
             if (bad := labelled & ~possible).any():
-                row, wanted = int(np.argmax(bad)), "from 0 to 1" if most == 1 else "0 or more"
+                row = position[np.argmax(bad)]
                 raise InputError(
-                    f"Column {name!r} has {table[spelling].iloc[position[row]]} for "
-                    f"{cohort.describe_row(row)}: it needs a number {wanted}."
+                    f"Column {name!r} has {cells.iloc[row]} for {describe(row)}: "
+                    f"it needs a number {'from 0 to 1' if most == 1 else '0 or more'}."
                 )
     cumulative, expected = _independent_curves(columns["probability"], patient, cohort.is_first)
     had_event, episodes = _independent_curves(cohort.labels, patient, cohort.is_first)

@@ -1,8 +1,10 @@
 """Plots and the HTML report."""
 
 from samgep.report._concept_plots import plot_concept_map, plot_hits, plot_hits_by_set, plot_sweeps
+from samgep.report._estimate_plots import plot_curves, plot_estimates
 from samgep.report._figures import save_figure
 from samgep.report._grid_plots import plot_factors, plot_labels, save_grid_plots
+from samgep.report._html import write_report
 from samgep.report._prediction_plots import (
     plot_calibration,
     plot_comparison,
@@ -18,6 +20,8 @@ __all__ = [
     "plot_comparison",
     "plot_concept_map",
     "plot_cumulative",
+    "plot_curves",
+    "plot_estimates",
     "plot_factors",
     "plot_hits",
     "plot_hits_by_set",
@@ -29,4 +33,5 @@ __all__ = [
     "save_figure",
     "save_grid_plots",
     "save_prediction_plots",
+    "write_report",
 ]

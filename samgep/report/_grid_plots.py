@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
@@ -80,11 +81,12 @@ def _draw(ax: Axes, summary: pd.DataFrame, levels: pd.Series, name: str) -> None
         # A level with a scenario missing is left blank: a mean of the rest would not be comparable.
         mean = rows["mean"].groupby(place).mean().where(rows["mean"].groupby(place).count() == sizes)
         error = np.sqrt((rows["mcse"] ** 2).groupby(place).sum()) / sizes
+        degrees = (rows["replicates"] - rows["failures"] - 1).groupby(place).sum()
         shift = (number - (len(methods) - 1) / 2) * min(0.06, 0.45 / len(methods))
         ax.errorbar(
             mean.index + shift,
             mean,
-            1.96 * error,
+            stats.t.ppf(0.975, degrees) * error,
             marker=MARKERS[number % len(MARKERS)],
             markersize=4.5,
             linestyle="-" if numeric else "none",

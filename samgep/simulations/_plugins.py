@@ -4,12 +4,16 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from pickle import PicklingError
 from types import ModuleType
 from typing import Any
+
+import joblib
 
 from samgep._errors import InputError
 
@@ -29,10 +33,7 @@ class Plugin:
     def of(cls, reference: Any, folder: Path) -> "Plugin":
         """From a function, `"file.py:function"` (relative to `folder`) or `"package.module:function"`."""
         if inspect.isfunction(reference) and reference.__name__.isidentifier():
-            held = [cell.cell_contents for cell in reference.__closure__ or ()]
-            return cls(
-                reference.__name__, _digest(_source(reference) + (repr(held) if held else "")), reference
-            )
+            return cls(reference.__name__, _digest(_definition(reference, (reference,))), reference)
         if not isinstance(reference, str) or ":" not in reference:
             raise InputError(f'{reference!r} is neither "file.py:function" nor a function made with def.')
         home, _, name = reference.rpartition(":")
@@ -42,7 +43,7 @@ class Plugin:
                 plugin = cls(name, _digest(text), text)
             else:
                 module = import_module(home)
-                plugin = cls(name, _digest(_source(module)), getattr(module, name))
+                plugin = cls(name, _digest(inspect.getsource(module)), getattr(module, name))
             inspect.signature(plugin.function())
         except Exception as error:
             raise InputError(f"Cannot load {reference!r}: {type(error).__name__}: {error}") from error
@@ -59,13 +60,24 @@ class Plugin:
             raise InputError(f"Cannot call {self.name}({call}): {error}.") from None
 
 
-def _source(code: Any) -> str:
+def _definition(function: Any, callers: tuple[Any, ...]) -> str:
+    """A function's text, with the helpers and the values that it takes from its own script or notebook."""
     try:
-        return inspect.getsource(code)
+        parts = [inspect.getsource(function)]
     except OSError:
         # Functions typed at a prompt have no source file.
-        constants = [value for value in code.__code__.co_consts if not inspect.iscode(value)]
-        return repr((code.__code__.co_code, code.__code__.co_names, constants, code.__defaults__))
+        code = function.__code__
+        parts = [repr((code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)]))]
+    used = inspect.getclosurevars(function)
+    values = [value for _, value in sorted({**used.globals, **used.nonlocals}.items())]
+    for value in (*values, function.__defaults__, function.__kwdefaults__):
+        if inspect.isfunction(value):
+            if value.__module__ == function.__module__ and value not in callers:
+                parts.append(_definition(value, (*callers, value)))
+        elif not (inspect.ismodule(value) or inspect.isclass(value)):
+            with suppress(PicklingError, TypeError):
+                parts.append(joblib.hash(value))
+    return "\n".join(parts)
 
 
 def _digest(text: str) -> str:

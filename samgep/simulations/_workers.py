@@ -7,11 +7,11 @@ run again one method at a time, so that only a method which kills its worker aga
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
 from typing import Any
 
 from joblib import Parallel, delayed, parallel_config
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 import samgep
@@ -30,7 +30,7 @@ def run_locally(replicates: Sequence[Replicate], jobs: int) -> Iterator[list[Row
     def alone(replicate: Replicate) -> list[Row]:
         try:
             (rows,) = start([replicate])
-        except BrokenProcessPool:
+        except TerminatedWorkerError:
             return replicate.failed(DIED)
         return rows
 
@@ -40,7 +40,7 @@ def run_locally(replicates: Sequence[Replicate], jobs: int) -> Iterator[list[Row
             for rows in start(list(pending.values())):
                 del pending[rows[0]["scenario"], rows[0]["replicate"]]
                 yield rows
-        except BrokenProcessPool:
+        except TerminatedWorkerError:
             # Replicates start in order, so the oldest unfinished ones were running.
             for key in list(islice(pending, jobs)):
                 yield [row for part in pending.pop(key).by_method() for row in alone(part)]

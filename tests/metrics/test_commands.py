@@ -49,6 +49,21 @@ def test_evaluate_reads_labels_without_features_under_any_names(run_cli, frame, 
     assert {path.name for path in tmp_path.glob("*.png")} == PLOTS
 
 
+def test_fit_then_evaluate_scores_the_training_patients_out_of_fold(run_cli, data, tmp_path):
+    data.train.to_frame().to_csv(tmp_path / "train.csv", index=False)
+    data.truth.to_frame().to_csv(tmp_path / "truth.csv", index=False)
+    run_cli("fit", tmp_path / "train.csv", "--out", tmp_path)
+    _, output, _ = run_cli(
+        "evaluate", tmp_path / "truth.csv", tmp_path / "predictions.csv", "--out", tmp_path
+    )
+    table = pd.read_csv(tmp_path / "predictions.csv")
+    honest = table["held_out_probability"].fillna(table["probability"])
+    auc = pd.read_csv(tmp_path / "metrics.csv")["estimate"][0]
+    assert auc == pytest.approx(roc_auc_score(data.truth.labels, honest), abs=1e-9)
+    assert auc != pytest.approx(roc_auc_score(data.truth.labels, table["probability"]), abs=1e-9)
+    assert "held-out" in output
+
+
 def test_evaluate_compares_files_with_the_first(run_cli, frame, tmp_path):
     frame.to_csv(tmp_path / "good.csv")
     frame.assign(probability=0.5).to_parquet(tmp_path / "flat.parquet")

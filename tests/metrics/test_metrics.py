@@ -175,7 +175,7 @@ def test_one_patient_has_no_interval():
         (lambda table: table.iloc[:0], {}, "predictions lack"),
         (lambda table: pd.concat([table, table.iloc[:1]]), {}, "patient p000 at time 0 twice"),
         (lambda table: table.drop(columns="probability"), {}, "no column 'probability'"),
-        (lambda table: table.assign(probability=1.5), {}, "'probability' has 1.5 for row 1"),
+        (lambda table: table.assign(probability=1.5), {}, "'probability' has 1.5 for patient p000 at time 0"),
         (lambda table: table.assign(probability="high"), {}, "'probability' has high"),
         (lambda table: table.assign(expected_episodes=np.inf), {}, "'expected_episodes' has inf"),
         (lambda table: table, {"replicates": 99}, "100 to 100,000 replicates"),

@@ -167,6 +167,21 @@ def test_a_changed_config_leaves_old_results_alone(write_config, tmp_path, file,
     assert contents(tmp_path) == before
 
 
+def test_a_function_changes_with_the_values_that_its_helpers_use(tmp_path):
+    def config(level):
+        def fill(rows):
+            return np.full(rows, level)
+
+        def flat(train, test, random_state):
+            return test.table(probability=fill(test.n_rows))
+
+        return {"replicates": 1, "settings": SMALL, "methods": [flat]}
+
+    assert fits(config(0.1), tmp_path).equals(fits(config(0.1), tmp_path))
+    with pytest.raises(samgep.InputError, match="code of method 'flat' has changed"):
+        fits(config(0.2), tmp_path)
+
+
 def test_another_programs_table_is_not_overwritten(write_config, tmp_path):
     (tmp_path / "replicates.csv").write_text("mine")
     with pytest.raises(samgep.InputError, match="not the folder of a grid"):

@@ -83,7 +83,7 @@ class _CurveArea:
 
     def __init__(self, truth: Floats, predicted: Floats, patient: Ints, n_patients: int, once: bool) -> None:
         def total(terms: Floats) -> Floats:
-            return np.bincount(patient, terms, n_patients)
+            return np.bincount(patient, terms, n_patients).astype(float)
 
         elapsed = np.arange(len(patient)) - np.searchsorted(patient, patient) + 1
         before = np.where(elapsed == 1, 0.0, np.roll(truth, 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panel
 from samgep.simulations._tables import TITLES
 from samgep.stats._scores import auc
 
-Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
+Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 TRACKS_WITH_EVENTS, TRACKS = 4, 6
 # Most rows have probabilities near zero, so equal-sized bins would show nothing of the rest.
 CALIBRATION_EDGES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)

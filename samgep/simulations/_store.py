@@ -40,7 +40,7 @@ def load_grid(folder: StrPath) -> GridResults:
 
 
 def claim(folder: Path, config: Config) -> None:
-    """Record the config, unless the folder holds results that it would not have produced itself."""
+    """Record the config, unless the folder belongs to one with other results."""
     manifest = {
         "format": FORMAT,
         "samgep": samgep.__version__,
@@ -50,10 +50,11 @@ def claim(folder: Path, config: Config) -> None:
         "methods": {name: plugin and plugin.fingerprint for name, plugin in config.methods.items()},
         "scenarios": config.scenarios,
     }
-    used = _parts(folder) or (folder / "replicates.csv").exists()
+    # A folder with no results yet may belong to a run that is still on its first replicate.
+    used = any((folder / name).exists() for name in ("grid.json", "replicates.csv", "parts"))
     if used and (change := _first_change(_read_manifest(folder), manifest)):
         raise InputError(
-            f"{folder} holds results of another config: {change}. They are left as they are. "
+            f"{folder} belongs to another config: {change}. Its results are left as they are. "
             "Choose another folder, or delete this one to start again."
         )
     with atomic_path(folder / "grid.json") as scratch:

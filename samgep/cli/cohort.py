@@ -71,7 +71,7 @@ def command(
         "phenotype": phenotype.lower(),
         "skip_empty": skip_empty,
     }
-    columns = {"patient": patient, "time": time, "code": code, "count": count}
+    columns: dict[str, Any] = {"patient": patient, "time": time, "code": code, "count": count}
     tables: dict[str, Any] = {"visit": visit, "visits": visits, "hierarchy": hierarchy}
     if is_omop(source):
         if misplaced := [name for name, value in (columns | tables).items() if value not in (name, None)]:

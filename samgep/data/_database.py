@@ -54,6 +54,7 @@ def quoted(name: str) -> str:
 
 def batches(rows: "DuckDBPyRelation") -> Iterator[pa.RecordBatch]:
     """A relation's rows, about a million at a time. DuckDB may hand them over in smaller pieces."""
+    rows = rows.select("*")  # in older versions, a relation streams only once
     read = getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader  # renamed in DuckDB 1.5
     pieces: list[pa.RecordBatch] = []
     for piece in chain(read(BATCH_ROWS), [None]):

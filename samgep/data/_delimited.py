@@ -15,7 +15,7 @@ from pandas.io.common import get_handle
 
 from samgep._errors import InputError
 from samgep.data._cells import MISSING, decimal_mark
-from samgep.data._header import Name, filled, find_header, fold
+from samgep.data._header import LEADING_COLUMNS, Name, filled, find_header, fold
 from samgep.data._sheet import SAMPLE_ROWS, Chunk, Sheet, chunk_rows, to_arrow
 
 # From pandas 3.1, floats are read exactly and the option is deprecated.
@@ -95,10 +95,9 @@ def open_delimited(path: Path, expected: Sequence[Name], verbatim: Sequence[str]
         quoting = csv.QUOTE_NONE
         rows, ends = _split(lines, separator, quoting)
     body = [row for row in rows[header + 1 :] if filled(row)]
-    first_cells = [row[0] for row in body]
     # R's write.table gives the row names no cell in the header.
     one_longer = {len(row) for row in body} == {len(names) + 1} and body[0][-1]
-    if quoted and one_longer and len({*first_cells}) == len(body):
+    if quoted and one_longer and len({row[0] for row in body}) == len(body):
         names = ["", *names]
     while len(names) > 1 and not names[-1].strip() and not any(filled(row[len(names) - 1 :]) for row in body):
         names = names[:-1]
@@ -107,9 +106,8 @@ def open_delimited(path: Path, expected: Sequence[Name], verbatim: Sequence[str]
     decimal = decimal_mark({row[i].strip() for row in body for i in numeric if i < len(row)})
     width = max(len(row) for row in (names, *body)) + 1
     layout = _Layout(path, separator, quoting, header + 1, ends[header], len(names), width, decimal)
-    return Sheet(
-        names, first_cells, layout.read, decimal or ("." if separator == "," else None), untyped=True
-    )
+    corner = [[row[i].strip() for row in body if i < len(row)] for i in range(len(names))[:LEADING_COLUMNS]]
+    return Sheet(names, corner, layout.read, decimal or ("." if separator == "," else None), untyped=True)
 
 
 def _opened(path: Path) -> Any:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from samgep._errors import InputError, listed
+from samgep.data._cells import MISSING
 from samgep.data._dropped import Dropped, refuse_respelled
 from samgep.data._header import fold
 from samgep.data._omop import Omop
@@ -17,7 +18,7 @@ from samgep.data._tables import Reader, Source, read_table
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-CodeList = Source | Iterable[Any]
+CodeList: TypeAlias = Source | Iterable[Any]
 Descendants = Callable[[pd.DataFrame], pd.DataFrame]  # a frame of codes -> pairs of code and descendant
 
 
@@ -29,12 +30,8 @@ def read_code_list(source: CodeList, names: tuple[str, ...]) -> pd.DataFrame:
     table = reader.frame().rename(columns={names[0]: "code"}).dropna(subset="code")
     if table.empty:
         raise InputError(f"{reader.title} lists no codes.")
-    feature = (
-        table["feature"].where(table["feature"].notna(), table["code"])
-        if "feature" in table
-        else table["code"]
-    )
-    return table.assign(feature=feature)
+    groups = table.get("feature", table["code"]).astype(object)
+    return table.assign(feature=groups.mask(groups.isna() | groups.isin(MISSING), table["code"]))
 
 
 def omop_descendants(cdm: Omop) -> Descendants:
@@ -68,7 +65,7 @@ def hierarchy_descendants(database: "DuckDBPyConnection", source: Source) -> Des
             SELECT code::VARCHAR, code::VARCHAR FROM codes
             UNION SELECT code, source FROM below JOIN edges ON target = descendant
         ) FROM below"""
-    return lambda codes: database.from_df(codes).query("codes", below).df()
+    return lambda codes: database.register("codes", codes).execute(below).df()
 
 
 def feature_matrix(

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from samgep._errors import InputError, import_extra, listed
 from samgep.data._cells import decimal_mark
 from samgep.data._delimited import open_delimited
-from samgep.data._header import Name, find_header
+from samgep.data._header import LEADING_COLUMNS, Name, find_header
 from samgep.data._sheet import SAMPLE_ROWS, Sheet, chunk_rows, numbered, open_frame
 
 PARQUET = (".parquet", ".pq")
@@ -56,7 +56,7 @@ def _open_parquet(path: Path) -> Sheet:
         raise InputError(f"{path} is a folder without Parquet files. Name one table.")
     with pq.ParquetFile(parts[0]) as file:
         names = file.schema_arrow.names
-        head = next(file.iter_batches(SAMPLE_ROWS, columns=names[:1]), None)
+        head = next(file.iter_batches(SAMPLE_ROWS, columns=names[:LEADING_COLUMNS]), None)
 
     def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:
         for part in parts:
@@ -64,8 +64,8 @@ def _open_parquet(path: Path) -> Sheet:
                 for batch in file.iter_batches(chunk_rows(len(columns)), columns=columns):
                     yield batch.select(columns)
 
-    first_cells = [] if head is None else [str(cell) for cell in head.column(0).to_pylist()]
-    return Sheet(names, first_cells, lambda positions, _: numbered(batches([names[i] for i in positions])))
+    corner = [] if head is None else [[str(cell) for cell in cells.to_pylist()] for cells in head.columns]
+    return Sheet(names, corner, lambda positions, _: numbered(batches([names[i] for i in positions])))
 
 
 def _open_foreign(path: Path, expected: Sequence[Name]) -> Sheet:

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 Rows = Sequence[Sequence[str]]
 Name = str | tuple[str, ...]  # a column's name, or its name and then other names it may go by
 TITLE_ROWS = 50
-# What R, pandas and readr call a column of row names that was saved, then read and saved again.
-_ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__")
+# What pandas, readr and R call a column of row names that was saved, then read and saved again.
+_ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.[123]|__index_level_\d__")
+_MAYBE_ROW_NUMBERS = re.compile(r"X(\.\d)?|index")
+LEADING_COLUMNS = 3
 
 
 def spellings(name: Name) -> tuple[str, ...]:
@@ -44,10 +46,16 @@ def find_header(rows: Rows, expected: Sequence[Name]) -> tuple[int, int]:
     return 0, 0
 
 
-def is_row_names(name: str, first_cells: Sequence[str]) -> bool:
-    """Whether a table's first column only names its rows."""
-    if name == "X":  # read.csv's name for it; row numbers survive a subset, and never repeat
-        return all(cell.isdigit() and cell != "0" for cell in first_cells) and len({*first_cells}) == len(
-            first_cells
-        )
-    return bool(_ROW_NAMES.fullmatch(name))
+def row_name_columns(names: Sequence[str], corner: Rows) -> list[int]:
+    """The columns that only name the rows. `corner` has the top cells of each leading column."""
+    found = [i for i, name in enumerate(names) if _ROW_NAMES.fullmatch(name) or (i == 0 and not name)]
+    for i, cells in enumerate(corner):
+        # Row numbers survive sorting and subsetting, and never repeat.
+        distinct = len({*cells}) == len(cells) >= 20 and all(cell.isdigit() for cell in cells)
+        if _MAYBE_ROW_NUMBERS.fullmatch(names[i]) and (distinct or counts_rows(cells)):
+            found.append(i)
+    return found
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(start + i) for i in range(len(cells))] for start in (0, 1))

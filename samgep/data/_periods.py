@@ -16,6 +16,8 @@ DATES = np.dtype("datetime64[us]")
 DAY = np.timedelta64(86_400_000_000, "us")
 _MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_SPELLINGS = {"min": "minute", "h": "hour", "d": "day", "daily": "day", "w": "week"}
+_SPELLINGS |= {f"{unit}ly": unit for unit in ("hour", "week", *_MONTHS)}
 _ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of length 0.1
 
 
@@ -28,9 +30,11 @@ class Period:
 
     @classmethod
     def parse(cls, period: str | float, dated: bool) -> Self:
-        units = "|".join([*_MINUTES, *_MONTHS])
+        units = "|".join([*_MINUTES, *_MONTHS, *_SPELLINGS])
         found = re.fullmatch(rf"(\d*\.?\d+)?[ -]*(?:({units})s?)?", str(period).strip().lower())
-        size, unit = (float(found[1] or 1), found[2]) if found and found[0] else (0.0, None)
+        size, unit = (
+            (float(found[1] or 1), _SPELLINGS.get(found[2], found[2])) if found and found[0] else (0.0, None)
+        )
         if size == 0 or size > 1e9 or (unit in _MONTHS and not (size * _MONTHS[unit]).is_integer()):
             raise InputError(
                 f"The period {period!r} is not understood. Give a positive number, or a length "

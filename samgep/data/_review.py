@@ -41,17 +41,16 @@ class Review:
             "ends before it starts": sheet["end"] < sheet["start"],
             "has reviewed_to before reviewed_from": sheet["reviewed_to"] < sheet["reviewed_from"],
         }
-        done = pd.Series(True, sheet.index)
-        for flag in {"event", "reviewed"} & {*sheet}:
-            problems[f"needs yes, no or nothing for {flag}"] = ~sheet[flag].fillna(0).isin((0, 1))
-            problems[f"has a date, but no for {flag}"] = dated & (sheet[flag] == 0)
-        if "event" in sheet:
-            problems["has an event but no date"] = ~dated & (sheet["event"] == 1)
-            done = dated | sheet["event"].notna()
-        if "reviewed" in sheet:
-            done = (dated | (sheet["reviewed"] == 1)) | (done & sheet["reviewed"].isna() & ("event" in sheet))
-        for problem in sorted(problems):
-            refuse_rows(reader, sheet, problems[problem], problem)
+        flags = sheet.reindex(columns=["event", "reviewed"])
+        for flag, answers in flags.items():
+            problems[f"needs yes, no or nothing for {flag}"] = ~answers.fillna(0).isin((0, 1))
+            problems[f"has a date, but no for {flag}"] = dated & (answers == 0)
+        problems["has an event but no date"] = ~dated & (flags["event"] == 1)
+        for problem, rows in problems.items():
+            refuse_rows(reader, sheet, rows, problem)
+        # Without either column, having a row is the answer.
+        answered = dated | flags.notna().any(axis=1) | {*flags}.isdisjoint(sheet)
+        done = answered & (flags["reviewed"] != 0)
         dropped.add("review rows", "not reviewed", (~done).sum())
         self._sheet, self._title, self._dropped = sheet[done], reader.title, dropped
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from samgep._arrays import Ints
+from samgep.data._header import LEADING_COLUMNS
 
 Chunk = tuple[Ints, list[pa.Array]]  # the rows' numbers as the user sees them, and the chosen columns
 SAMPLE_ROWS = 200
@@ -20,7 +21,7 @@ class Sheet:
     """A table before its cells have types. `read` takes column positions, and those that hold numbers."""
 
     names: list[str]
-    first_cells: list[str]  # the top of the first column
+    corner: list[list[str]]  # the top cells of each leading column
     read: Callable[[list[int], set[int]], Iterator[Chunk]]
     decimal: str | None = "."
     untyped: bool = False  # every cell arrives as text
@@ -36,8 +37,10 @@ def open_frame(frame: pd.DataFrame, first_row: int = 1) -> Sheet:
             part = frame.iloc[start : start + step]
             yield first_row + start + np.arange(len(part)), [to_arrow(part.iloc[:, i]) for i in positions]
 
-    first_cells = [str(cell) for cell in frame.iloc[:SAMPLE_ROWS, :1].to_numpy().ravel()]
-    return Sheet([str(name) for name in frame.columns], first_cells, read)
+    corner = [
+        [str(cell) for cell in column] for _, column in frame.iloc[:SAMPLE_ROWS, :LEADING_COLUMNS].items()
+    ]
+    return Sheet([str(name) for name in frame.columns], corner, read)
 
 
 def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:

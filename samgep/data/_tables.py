@@ -1,11 +1,12 @@
 """The one reader of tables."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,13 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data import _cells, _formats
-from samgep.data._header import Name, fold, is_row_names, spellings
+from samgep.data._header import Name, counts_rows, fold, row_name_columns, spellings
 from samgep.data._sheet import Sheet, open_frame
 from samgep.data._times import Times
 
 Kind = Literal["text", "id", "integer", "number", "time", "auto"]
 Columns = Mapping[Any, Kind]  # keyed by a name, or by a tuple of a name and its other spellings
-Source = StrPath | pd.DataFrame
+Source: TypeAlias = StrPath | pd.DataFrame
 
 
 def read_table(
@@ -119,18 +120,28 @@ class Reader:
                 f"{self.title} has no column {', and no '.join(absent[:5])}. "
                 f"Its columns are {listed(filter(None, self._header), 12)}."
             )
-        rest = [i for i in range(len(self._header)) if i not in chosen]
-        row_names = rest[:1] == [0] and is_row_names(self._header[0], self._sheet.first_cells)
+        row_names = row_name_columns(self._header, self._sheet.corner)
         if key and (key, "text") not in chosen.values():
-            first = self._sheet.first_cells
-            counted = any(first == [str(i + start) for i in range(len(first))] for start in (0, 1))
-            if len(rest) <= (row_names and counted):
-                raise InputError(f"{self.title} has no column {key!r}.")
-            chosen[rest.pop(1 if row_names and counted else 0)] = (key, "text")
-        for i in rest:
-            if others and not (i == 0 and row_names) and not self._header[i].startswith("__index_level_"):
-                chosen[i] = (self._header[i] or f"column {i + 1}", others)
+            chosen[self._key_position(key, chosen.keys(), row_names)] = (key, "text")
+        for i, name in enumerate(self._header):
+            if others and i not in chosen and i not in row_names:
+                chosen[i] = (name or f"column {i + 1}", others)
         return chosen
+
+    def _key_position(self, key: str, taken: Container[int], row_names: list[int]) -> int:
+        """The first column that does more than number the rows; pandas stores its index last."""
+        corner = self._sheet.corner
+        named = [i for i in row_names if i >= len(corner) or not counts_rows(corner[i])]
+        free = [
+            i
+            for i in (*named, *range(len(self._header)))
+            if i not in taken and (i in named or i not in row_names)
+        ]
+        if not free or re.fullmatch(r"-?\d+[.,]\d+.*", self._header[-1]):
+            raise InputError(
+                f"{self.title} needs a header row, and a first column or one called {key!r} with names."
+            )
+        return free[0]
 
     def chunks(self) -> Iterator[tuple[Ints, pa.Table]]:
         """Row numbers and typed rows. Kinds that depend on a whole column are finished by `settle`."""

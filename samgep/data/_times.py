@@ -46,11 +46,13 @@ class Times:
                     self._day_first = day_first
 
     def read(self, cells: pa.Array) -> pa.Array:
-        """Floats, or timestamps as the wall clock showed them."""
+        """Floats (days, for durations), or timestamps as the wall clock showed them."""
         if pa.types.is_string(cells.type):
             cells = _cells.without_missing(cells)
         if cells.null_count == len(cells):
             return pa.nulls(len(cells))
+        if pa.types.is_duration(cells.type):
+            return pa.array(cells.to_pandas() / pd.Timedelta(days=1))
         typed = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
         if self._dated is None:
             self._dated = typed or _are_dates(pc.unique(cells))

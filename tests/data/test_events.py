@@ -30,10 +30,10 @@ EVENTS = table(
     ("period", "offset"),
     [
         ("month", {"months": 1}),
-        ("Quarter", {"months": 3}),
+        ("Quarterly", {"months": 3}),
         ("2 weeks", {"days": 14}),
         (10, {"days": 10}),
-        ("36 hours", {"hours": 36}),
+        ("36h", {"hours": 36}),
     ],
 )
 @pytest.mark.parametrize("skip_empty", [False, True])
@@ -199,7 +199,7 @@ def test_features_by_list_group_hierarchy_and_frequency():
     assert totals(min_patients=2) == {"I10": 2}
     assert totals(features=["E11", "E11", "Z99"]) == {"E11": 1, "Z99": 0}
     assert totals(features=["E", "E11.9"], hierarchy=edges) == {"E": 3, "E11.9": 2}
-    assert totals(features=table("code,feature", "E11,diabetes", "E11.9,diabetes", "I10,")) == {
+    assert totals(features=table("code,feature", "E11,diabetes", "E11.9,diabetes", "I10,NA")) == {
         "diabetes": 3,
         "I10": 2,
     }

@@ -101,7 +101,7 @@ def test_every_layout_gives_the_same_cohort(tmp_path, layout):
         concepts = omop.table("concept", {"concept_name": "text", "valid_start_date": "time"}).df()
         assert concepts["concept_name"].tolist() == TABLES["concept"]["concept_name"]
         assert (concepts["valid_start_date"] == "1970-01-01").all()
-        assert omop.events(visits=True).select("max(visit::VARCHAR)").fetchall() == [(str(BIG + 1),)]
+        assert omop.events(visits=True).aggregate("max(visit::VARCHAR)").fetchall() == [(str(BIG + 1),)]
 
 
 def test_the_command_counts_descendants_for_an_omop_cohort_table(run_cli, tmp_path):

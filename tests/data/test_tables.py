@@ -45,6 +45,10 @@ FORMS = {
         ",,", ",NA,"
     ),
     "read.csv, then write.csv": "\n".join(f"{n or 'X'},{row}" for n, row in enumerate([HEADER, *ROWS])),
+    "write.csv twice": "\n".join(f"{n or ''},{n or 'X'},{row}" for n, row in enumerate([HEADER, *ROWS])),
+    "to_csv twice": "\n".join(
+        f"{n or ''},{n or 'Unnamed: 0'},{row}" for n, row in enumerate([HEADER, *ROWS])
+    ),
     "write.table": "\n".join(
         [HEADER.replace("pain", '"pain"'), *(f'"{n}",{row}' for n, row in enumerate(ROWS, 1))]
     ),
@@ -218,6 +222,23 @@ def test_codes_stay_as_written(saved):
 def test_ids(saved, cells, ids):
     table = read_table(saved("id,x\n" + "".join(f"{cell},1\n" for cell in cells.split())), {"id": "id"})
     assert [("missing" if pd.isna(cell) else cell) for cell in table["id"]] == ids
+
+
+def test_the_key_is_the_column_that_names_the_rows(saved, tmp_path):
+    vectors = pd.DataFrame({"a": [0.5, 1.5]}, index=["007", "NA"])
+    vectors.to_parquet(tmp_path / "t.parquet")
+    numbered = vectors.reset_index(names="feature").to_csv()
+    for source in (vectors, tmp_path / "t.parquet", saved(vectors.to_csv()), saved(numbered, "n.csv")):
+        assert read_table(source, key="concept").to_dict("list") == {
+            "concept": ["007", "NA"],
+            "a": [0.5, 1.5],
+        }
+    with pytest.raises(InputError, match="needs a header row"):
+        read_table(saved(vectors.to_csv(header=False)), key="concept")
+
+
+def test_a_feature_called_x_is_kept(saved):
+    assert read_cohort(saved("X,patient,time\n2,1,1\n0,1,2\n")).features == ("X",)
 
 
 def test_undeclared_columns_lose_nothing(saved):

@@ -1,5 +1,7 @@
 """Calls into R through rpy2. Only numbers cross, so no id is bent and no user's text is ever R code."""
 
+import logging
+import os
 import warnings
 from functools import cache
 from importlib import import_module, resources
@@ -49,12 +51,20 @@ def r_source(name: str) -> str:
 @cache
 def start_r() -> tuple[Any, Any]:
     """rpy2's low-level interface, which no converter of the user's can affect, and our entry point in R."""
+    # rpy2 logs its failed searches for R, which the message below covers.
+    logging.getLogger("rpy2.situation").setLevel(logging.CRITICAL)
+    libraries = os.environ.get("LD_LIBRARY_PATH")
     try:
         r = import_module("rpy2.rinterface")
         r.initr()
         r.evalr('loadNamespace("nlme")')
     except Exception as error:  # Without a matching R, rpy2 raises anything from OSError to a cffi error.
         raise MissingExtraError(INSTALL) from error
+    finally:
+        # With R's library path, a Python started from this one can load the system's libpython, and fail.
+        os.environ.pop("LD_LIBRARY_PATH", None)
+        if libraries is not None:
+            os.environ["LD_LIBRARY_PATH"] = libraries
     # The functions see R's own packages, and nothing in the user's workspace.
     scope = r.evalr('new.env(parent = asNamespace("stats"))')
     return r, r.evalr(r_source("fits.R") + CALL, envir=scope)

@@ -45,29 +45,42 @@ fit_glm <- function(data, ...) {
   c(coefficients_of(fit, design), se = sqrt(diag(vcov(fit, dispersion = 1))))
 }
 
+starting_correlations <- function(data, phi) {
+  gaps <- diff(data$time)[diff(data$series) == 0]
+  if (!length(gaps) || isTRUE(phi == 0)) {
+    return(list(NULL))
+  }
+  # corAR1 needs whole times, and cannot tell the sign of phi from even ones.
+  signed <- all(gaps %% 1 == 0) && min(gaps) %% 2 == 1
+  # Where most gaps are above 1 the likelihood is flat at 0, so a search stays on the side it starts on.
+  signs <- if (signed && median(gaps) > 1) c(1, -1) else 1
+  starts <- if (is.na(phi)) signs * 0.3^(1 / median(gaps)) else phi
+  lapply(starts, if (signed) nlme::corAR1 else nlme::corCAR1, form = ~ time | series, fixed = !is.na(phi))
+}
+
 # GLS with AR(1) errors within a series and standard deviation sigma * scale^power. Phi and the power are
 # estimated, unless they are given.
 fit_gls <- function(data, reml, phi, power) {
   design <- design_of(data)
-  gaps <- diff(data$time)[diff(data$series) == 0]
-  correlation <- variance <- NULL
-  if (length(gaps) && !isTRUE(phi == 0)) {
-    # corAR1 needs whole times, and cannot tell the sign of phi from even ones.
-    ar1 <- if (all(gaps %% 1 == 0) && min(gaps) %% 2 == 1) nlme::corAR1 else nlme::corCAR1
-    start <- if (is.na(phi)) 0.3^(1 / median(gaps)) else phi
-    correlation <- ar1(start, form = ~ time | series, fixed = !is.na(phi))
-  }
+  variance <- NULL
   if (diff(range(log(data$scale))) > 1e-9) {
     variance <- if (is.na(power)) nlme::varPower(form = ~scale) else nlme::varPower(form = ~scale, fixed = power)
   }
-  formula <- reformulate(estimable(design), "y", intercept = FALSE)
+  model <- reformulate(estimable(design), "y", intercept = FALSE)
   fit_from <- function(correlation, variance, ...) {
-    nlme::gls(formula, data, correlation, variance,
+    nlme::gls(model, data, correlation, variance,
       method = if (reml) "REML" else "ML",
       control = nlme::glsControl(msMaxIter = 500, apVar = FALSE, returnObject = TRUE, ...)
     )
   }
-  fit <- fit_from(correlation, variance)
+  fits <- lapply(starting_correlations(data, phi), function(start) {
+    # Across gaps, corAR1 can step onto phi = 1 and stop. corCAR1 is the same model for a positive phi.
+    tryCatch(fit_from(start, variance), error = function(condition) {
+      if (!inherits(start, "corAR1")) stop(condition)
+      fit_from(nlme::corCAR1(abs(coef(start, unconstrained = FALSE)), formula(start), !is.na(phi)), variance)
+    })
+  })
+  fit <- fits[[which.max(vapply(fits, logLik, 0))]]
   # nlme's default optimiser stops a digit or two short on large data; its other one finishes the job.
   polished <- tryCatch(
     fit_from(fit$modelStruct$corStruct, fit$modelStruct$varStruct, opt = "optim", msTol = 1e-14),

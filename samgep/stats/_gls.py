@@ -9,8 +9,8 @@ from samgep.stats._gls_rows import Rows, arrange
 from samgep.stats._gls_steps import least_squares_step, variance_step
 from samgep.stats._recording import recorded
 
-# A fit has converged when a step has less than this to gain in deviance.
-TOLERANCE = 1e-9
+# A fit has converged when a step gains less deviance than this, and the next should gain less than that.
+LAST_GAIN, NEXT_GAIN = 1e-9, 1e-14
 # Residuals below this share of a response's size are rounding error.
 ROUNDING = 1e-12
 
@@ -76,12 +76,11 @@ def fit_gls(
 
     root, log_determinant = np.zeros((count, terms, terms)), np.zeros(count)
     squares, log_innovation = np.zeros(count), np.zeros(count)
-    active = np.ones(count, dtype=bool)
+    active, previous = np.ones(count, dtype=bool), np.full(count, np.inf)
     # Step 0 is least squares alone: it gives the first residuals, and REML its leverages.
     for step in range(0 if start is None or reml else 1, max(max_steps, 1) + 1):
         residuals = _predict(rows, -coefficients)
         residuals += rows.responses[:, None]
-        gain = np.full(count, np.inf)
         if step:
             spread = residuals[:, None]
             if reml:
@@ -96,7 +95,10 @@ def fit_gls(
         exact = squares <= floor
         np.maximum(squares, floor, out=squares)
         if step:
-            active &= ~exact & (gain + rows.total * drop / squares > TOLERANCE)
+            gain += rows.total * drop / squares
+            closing = (gain < previous) & (gain**2 > NEXT_GAIN * previous)
+            active &= ~exact & ((gain > LAST_GAIN) | closing)
+            previous = gain
         if not active.any():
             break
 

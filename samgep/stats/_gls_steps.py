@@ -79,7 +79,7 @@ def _derivatives(rows: Rows, sums: Floats, rho: float) -> tuple[float, float, fl
     for g in range(len(sums)):
         exponent = rows.gap_exponent[g]
         a = _correlation(rho, exponent, rows.gap_sign[g])
-        a_r = exponent * a / rho if rho != 0 else 1.0 * (exponent == 1)
+        a_r = exponent * a / rho if rho != 0 else 1.0 * (abs(exponent - 1) < 1e-6)
         a_rr = (exponent - 1) * a_r / rho if rho != 0 else 0.0
         c = 1 / ((1 - a) * (1 + a))
         term = c * (sums[g, 0, 0] - 2 * a * sums[g, 0, 1] + a * a * sums[g, 0, 2])

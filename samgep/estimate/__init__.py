@@ -2,12 +2,12 @@
 
 from samgep.estimate._analysis import Analysis
 from samgep.estimate._handoff import event_times, sample_histories
+from samgep.estimate._review import next_charts
 from samgep.estimate._shortcuts import (
     cumulative_incidence,
     episode_rate,
     hazard_ratio,
     mean_episodes,
-    next_charts,
     rate_ratio,
 )
 

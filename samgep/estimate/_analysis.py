@@ -2,25 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from samgep import model as models
 from samgep._arrays import Bools, Floats
 from samgep._errors import InputError, listed
 from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.estimate._correction import Estimate, corrected, uncorrected
-from samgep.estimate._follow_up import Clock, FollowUp, Outcome
+from samgep.estimate._follow_up import CLOCKS, Clock, FollowUp, Outcome
 from samgep.estimate._groups import Names, covariates, describe, groups
-from samgep.estimate._review import Strategy, extend_log
 from samgep.estimate._sampling import LogSource, chart_weights, has_labels, read_log, telltale
 from samgep.estimate._targets import FEWEST_CHARTS, Curve, HazardRatios, Rate, Sample, Target
-
-if TYPE_CHECKING:
-    from samgep.model import SAMGEP
+from samgep.model import SAMGEP, cross_fit
 
 
 class Analysis:
@@ -43,7 +38,7 @@ class Analysis:
 
     def __init__(
         self,
-        model: "SAMGEP",
+        model: SAMGEP,
         cohort: Cohort,
         review_log: LogSource | None = None,
         *,
@@ -62,7 +57,7 @@ class Analysis:
     @cached_property
     def posterior(self) -> Posterior:
         """Every patient's prediction, made without that patient's labels."""
-        return models.cross_fit(self.model, self.cohort)
+        return cross_fit(self.model, self.cohort)
 
     def cumulative_incidence(self, by: Names = None, *, compare: bool = False) -> pd.DataFrame:
         """The share of patients whose first event has happened: `time`, `estimate`, `low`, `high`."""
@@ -113,7 +108,7 @@ class Analysis:
         everyone = np.ones(self.cohort.n_patients, dtype=bool)
         first, episodes = (self._sample(outcome, {}, everyone) for outcome in ("first_event", "rate"))
         curve = self._curve(first)
-        median = np.median(self.follow_up.stop[self.cohort.offsets[1:] - 1])
+        median = np.median(self.follow_up.last)
         curve.times = curve.times[[np.abs(curve.times - median).argmin()]]
         wanted: list[tuple[list[str], Sample, Target]] = [
             ([f"cumulative incidence at {curve.times[0]:g}"], first, curve),
@@ -131,13 +126,33 @@ class Analysis:
         table = pd.concat(parts).drop_duplicates(["target", "further"]).sort_values("target", kind="stable")
         return table.assign(width=table["high"] - table["low"]).reset_index(drop=True)
 
-    def next_charts(
-        self, charts: int, strategy: Strategy = "random", *, hand_picked: bool = False, random_state: int = 0
-    ) -> pd.DataFrame:
-        """As `samgep.estimate.next_charts`, with this analysis's log and predictions."""
-        return extend_log(
-            self.cohort, self.log, charts, strategy, lambda: self.posterior, hand_picked, random_state
-        )
+    def describe(self) -> str:
+        """What the estimates rest on, in words."""
+        used = self._weights > 0
+        partly = np.logical_or.reduceat(np.isnan(self.follow_up.labels), self.cohort.offsets[:-1])[used].sum()
+        drawn = "taken as a simple random sample" if self.log is None else "weighted by the review log"
+        sentences = [f"{used.sum():,} reviewed charts, {'the whole cohort' if used.all() else drawn}."]
+        if unused := (has_labels(self.cohort) & ~used).sum():
+            sentences.append(f"{unused:,} labelled charts outside the log's rounds only train the model.")
+        if partly:
+            sentences.append(f"{partly:,} charts were read in part, and count where they were read.")
+        first = "count" if self.follow_up.counted.all() else "are left out"
+        sentences += [
+            CLOCKS[self.follow_up.clock],
+            f"Events in a patient's first period {first}.",
+            f"Intervals are {100 * self.confidence:g}%.",
+        ]
+        return " ".join(sentences)
+
+    def landmarks(self, curves: pd.DataFrame) -> pd.DataFrame:
+        """The rows of each curve that hold at the quartiles of follow-up, or at its end."""
+        keys = [name for name in curves if name not in ("time", "estimate", "low", "high")]
+        wanted = np.quantile(self.follow_up.last, (0.25, 0.5, 0.75), method="lower")
+        parts = [part for _, part in curves.groupby(keys, sort=False, observed=True)] if keys else [curves]
+        rows = [
+            part.iloc[np.unique(part["time"].searchsorted(wanted, "right").clip(1) - 1)] for part in parts
+        ]
+        return pd.concat(rows, ignore_index=True)
 
     def _telltale(self, members: Bools, reviewed: Bools) -> str | None:
         """What shows that the reviewed among these patients are not a random sample, if anything does."""

@@ -65,8 +65,9 @@ class Estimate:
         ceiling = 1.0 if bounded else np.inf
         value = np.clip(self.value, 0, ceiling)
         unit_variance = value * (1 - bounded * value)
-        unseen = UNSEEN_EVENTS * self.step
-        dispersion = (variance + unseen * self.step + 1e-24) / (unit_variance + unseen + 1e-12)
+        # Late in a curve an event weighs more than most did; an unforeseen one may fall early or late.
+        typical = _dispersion(variance / np.maximum(1 - self.gain, 1e-9), unit_variance, self.step)
+        dispersion = _dispersion(variance, unit_variance, np.sqrt(self.step * np.minimum(self.step, typical)))
         pull = (normal + self.gain * (student - normal)) ** 2 * dispersion
         margin = np.sqrt(pull * unit_variance + pull**2 / 4)
         limits = [(value + pull / 2 + side * margin) / (1 + bounded * pull) for side in (-1, 1)]
@@ -86,7 +87,7 @@ def uncorrected(fit: Fit, weights: Floats) -> Estimate:
 def corrected(labels: Fit, predicted: Fit, everyone: Floats, weights: Floats) -> Estimate:
     """Sharpen the estimate from `labels` with the same charts' `predicted` one and the cohort's."""
     stands_for = weights[:, None] - 1
-    leverage = _unseen_pairs(weights) * predicted.influence
+    leverage = _sampling_factor(weights) * predicted.influence
     products, squares = leverage * labels.influence, leverage * predicted.influence
     k = _slope(products.sum(axis=0), squares.sum(axis=0))
     # Each chart is judged by the k of the others, which removes the bias and the optimism of tuning k.
@@ -97,7 +98,7 @@ def corrected(labels: Fit, predicted: Fit, everyone: Floats, weights: Floats) ->
 
 
 def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Estimate:
-    pairs = _unseen_pairs(weights) * len(weights) / max(len(weights) - 1, 1)
+    pairs = _sampling_factor(weights) * len(weights) / max(len(weights) - 1, 1)
     cohort = weights @ labels.influence**2
     shares = pairs * errors**2
     review = shares.sum(axis=0)
@@ -115,7 +116,12 @@ def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Es
     )
 
 
-def _unseen_pairs(weights: Floats) -> Floats:
+def _dispersion(variance: Floats, unit_variance: Floats, step: Floats) -> Floats:
+    """One over the effective sample size, with the unforeseen events counted in."""
+    return (variance + UNSEEN_EVENTS * step**2 + 1e-24) / (unit_variance + UNSEEN_EVENTS * step + 1e-12)
+
+
+def _sampling_factor(weights: Floats) -> Floats:
     """The factor of each chart's squared error in the variance that comes from reviewing a sample."""
     return (weights * np.maximum(weights - 1, 0))[:, None]
 

@@ -1,10 +1,8 @@
 """From a cohort's rows to event histories: the clock, first periods and partly read charts."""
 
-from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
-import pandas as pd
 from scipy.stats import hypergeom
 
 from samgep._arrays import Bools, Floats, Ints
@@ -12,10 +10,16 @@ from samgep._errors import InputError, listed
 from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.estimate._histories import Histories
+from samgep.model._labels import implied_labels
 
 Clock = Literal["auto", "shared", "first_row", "delayed_entry"]
 Outcome = Literal["first_event", "episodes", "rate"]
 
+CLOCKS = {
+    "shared": "Everyone is followed from the cohort's earliest time.",
+    "first_row": "Time is counted from each patient's first row.",
+    "delayed_entry": "Patients join the risk set at their first row.",
+}
 SHARED_START = 0.9
 SELECTIVE_READING_P = 1e-3
 LEAST_READ_SHARE = 0.25
@@ -34,13 +38,14 @@ class FollowUp:
         if clock not in get_args(Clock):
             raise InputError(f"clock must be one of {listed(get_args(Clock))}, not {clock!r}.")
         self.cohort, self.patient, self.first = cohort, cohort.row_patient, cohort.is_first
-        self._onset = onset
+        self.labels = implied_labels(cohort, onset)
         entered = cohort.time[self.first]
         if clock == "auto":
             clock = "shared" if np.mean(entered == entered.min()) >= SHARED_START else "first_row"
         self.clock = clock
         # Rounding keeps ties that subtraction would break.
         self.stop = (cohort.time - entered[self.patient]).round(9) if clock == "first_row" else cohort.time
+        self.last = self.stop[cohort.offsets[1:] - 1]
         opening = np.nextafter(self.stop, -np.inf) if clock == "delayed_entry" else -np.inf
         self.start = np.where(self.first, opening, np.roll(self.stop, 1))
         self.counted = ~(self.first & exclude_prevalent)
@@ -53,16 +58,6 @@ class FollowUp:
         """Running sums within patients."""
         total = np.cumsum(values, dtype=float)
         return total - (total - values)[self.first][self.patient]
-
-    @cached_property
-    def labels(self) -> Floats:
-        """The cohort's labels and, for an onset, those that they imply."""
-        labels = self.cohort.labels
-        if not self._onset:
-            return labels
-        by_patient = pd.Series(labels).groupby(self.patient)
-        implied = np.where(by_patient.ffill() == 1, 1.0, np.where(by_patient.bfill() == 0, 0.0, np.nan))
-        return np.where(np.isnan(labels), implied, labels)
 
     def expected(self, outcome: Outcome, posterior: Posterior) -> Histories:
         """The histories that a posterior expects, over whole records."""
@@ -121,7 +116,7 @@ class FollowUp:
         ):
             lost = "times to the first event" if side == "before" else "episodes"
             raise InputError(
-                f"Unlabelled periods come just {side} an event far more often than by chance, as at "
-                f"{self.cohort.describe_row(int(np.argmax(both)))}, so {lost} cannot be counted fairly. "
-                f"Label the periods {side} each event too, with 0 where nothing happened."
+                f"Unlabelled periods come just {side} an event far more often than by chance, so {lost} "
+                f"cannot be counted fairly. Label the periods {side} each event too, with 0 where nothing "
+                f"happened.\nOne such event is in {self.cohort.describe_row(int(np.argmax(both)))}."
             )

@@ -8,6 +8,7 @@ import pandas as pd
 from samgep._arrays import Bools
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
+from samgep.data._cohort_columns import find_columns
 
 Names = str | Sequence[str] | None
 MOST_LEVELS = 50
@@ -15,18 +16,30 @@ RESULT_COLUMNS = ("method", "term", "time", "estimate", "low", "high")
 
 
 def covariates(cohort: Cohort, names: Names) -> pd.DataFrame:
-    """The named baseline columns, whatever their letter case."""
-    spelled = {str(name).strip().casefold(): name for name in cohort.baseline}
-    found = []
-    for name in [names] if isinstance(names, str) else [] if names is None else names:
-        match = name if name in cohort.baseline else spelled.get(str(name).strip().casefold())
-        if match is None:
-            have = f"It has {listed(cohort.baseline)}. " if spelled else ""
+    """The named covariates, in any letter case. A feature serves if it is constant within patients."""
+    wanted = [names] if isinstance(names, str) else [] if names is None else list(names)
+    header = pd.DataFrame(columns=[*cohort.baseline, *cohort.features])
+    columns = {}
+    for name in wanted:
+        if not (found := find_columns(header, [name], required=False)):
+            have = f"It has {listed(cohort.baseline)}. " if len(cohort.baseline.columns) else ""
             raise InputError(
                 f"The cohort has no covariate {name!r}. {have}Make the cohort with covariates=[{name!r}]."
             )
-        found.append(match)
-    return cohort.baseline[list(dict.fromkeys(found))]
+        name = str(found[0])
+        columns[name] = cohort.baseline[name] if name in cohort.baseline else _steady_feature(cohort, name)
+    return pd.DataFrame(columns, index=cohort.patients)
+
+
+def _steady_feature(cohort: Cohort, name: str) -> pd.Series:
+    values = cohort.counts[:, [cohort.features.index(name)]].toarray()[:, 0]
+    first = values[cohort.offsets[:-1]]
+    if (changed := values != first[cohort.row_patient]).any():
+        raise InputError(
+            f"Column {name!r} changes in {cohort.describe_row(int(np.argmax(changed)))}: "
+            "groups and covariates are constant within a patient."
+        )
+    return pd.Series(first if (first % 1).any() else first.astype(int), cohort.patients)
 
 
 def groups(cohort: Cohort, by: Names) -> list[tuple[dict[str, object], Bools]]:

@@ -1,7 +1,7 @@
 """Event times and sampled histories for lifelines. They trust the model: nothing here is label-corrected."""
 
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,13 @@ from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.estimate._follow_up import Clock, FollowUp, episode_starts
-
-if TYPE_CHECKING:
-    from samgep.model import SAMGEP
+from samgep.model import SAMGEP
 
 Form = Literal["first_event", "episodes"]
 MOST_CELLS = 500_000_000
 
 
-def event_times(model: "SAMGEP", cohort: Cohort, *, clock: Clock = "auto") -> pd.DataFrame:
+def event_times(model: SAMGEP, cohort: Cohort, *, clock: Clock = "auto") -> pd.DataFrame:
     """One row per patient, with reviewed periods taken as certain, and the covariates.
 
     `probability` is that of an event during follow-up. `time`, `low` and `high` are the median and 95%
@@ -27,8 +25,7 @@ def event_times(model: "SAMGEP", cohort: Cohort, *, clock: Clock = "auto") -> pd
     """
     follow_up = FollowUp(cohort, False, clock, False)
     so_far = model.posterior(cohort, given_labels=True).cumulative_probability
-    last = cohort.offsets[1:] - 1
-    ever = so_far[last]
+    ever = so_far[cohort.offsets[1:] - 1]
     time, low, high = (
         np.where(
             ever > 0, follow_up.stop[_first_rows(so_far >= share * ever[follow_up.patient], cohort)], np.nan
@@ -38,14 +35,14 @@ def event_times(model: "SAMGEP", cohort: Cohort, *, clock: Clock = "auto") -> pd
     event = ever >= 0.5
     table = pd.DataFrame({"probability": ever, "time": time, "low": low, "high": high}).assign(
         entry=_entries(follow_up),
-        duration=np.where(event, time, follow_up.stop[last]),
+        duration=np.where(event, time, follow_up.last),
         event=event.astype(int),
     )
     return _with_patients(table, np.arange(cohort.n_patients), cohort)
 
 
 def sample_histories(
-    model: "SAMGEP",
+    model: SAMGEP,
     cohort: Cohort,
     draws: int = 20,
     form: Form = "first_event",

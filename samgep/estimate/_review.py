@@ -1,6 +1,5 @@
 """Which charts to read next."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Literal, get_args
 
@@ -12,7 +11,8 @@ from samgep._errors import InputError, listed
 from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.estimate._follow_up import episode_starts
-from samgep.estimate._sampling import has_labels
+from samgep.estimate._sampling import LogSource, has_labels, read_log
+from samgep.model import SAMGEP
 
 Strategy = Literal["random", "informed"]
 # Every chart keeps this share of an equal chance, which bounds its weight where the model is sure and wrong.
@@ -20,30 +20,40 @@ EQUAL_SHARE = 0.5
 PATHS = 50
 
 
-def extend_log(
+def next_charts(
     cohort: Cohort,
-    log: pd.DataFrame | None,
     charts: int,
-    strategy: Strategy,
-    predict: Callable[[], Posterior] | None,
-    hand_picked: bool,
-    random_state: int,
+    strategy: Strategy = "random",
+    *,
+    model: SAMGEP | None = None,
+    review_log: LogSource | None = None,
+    hand_picked: bool = False,
+    random_state: int = 0,
 ) -> pd.DataFrame:
-    """The log with one more round. `predict` is called only for an informed one."""
+    """The review log with one more round: `patient`, `round`, `probability`.
+
+    Args:
+        cohort: All patients, with the labels gathered so far.
+        charts: How many to draw. They are listed in random order, so a reader may stop early.
+        strategy: "random", or "informed" to favour the charts that `model` is least sure of.
+        model: For an informed round. Any fitted model keeps the estimates valid; a recent one chooses best.
+        review_log: The log so far. Without one, the charts already labelled become round 0.
+        hand_picked: Round 0 was not a random sample: its charts stand for themselves alone.
+        random_state: The seed of the draw.
+    """
     if strategy not in get_args(Strategy):
         raise InputError(f"strategy must be one of {listed(get_args(Strategy))}, not {strategy!r}.")
-    if log is None:
-        log = _opening_log(cohort)
+    log = _opening_log(cohort) if review_log is None else read_log(review_log, cohort)
     log = log.assign(probability=log["probability"].mask(hand_picked & (log["round"] == 0), 1.0))
     pool = _remaining(cohort, log, charts)
     number = int(np.max(log["round"].to_numpy(), initial=0)) + 1
     rng = np.random.default_rng([random_state, number])
     if strategy == "random":
         scores = np.ones(cohort.n_patients)
-    elif predict is None or not has_labels(cohort).any():
-        raise InputError("An informed round needs a model and some labels. Draw the first round at random.")
+    elif model is None:
+        raise InputError("An informed round needs a model. Draw the first round at random.")
     else:
-        scores = _information(predict(), cohort, rng)
+        scores = _information(model.posterior(cohort), cohort, rng)
     chosen, probability = _draw(scores[pool], charts, rng)
     new = pd.DataFrame(
         {"patient": cohort.patients[pool[chosen]], "round": number, "probability": probability}

@@ -23,6 +23,7 @@ def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
     log = read_table(
         source, {"patient": "id", "probability": "number"}, optional={"round": "number"}, others="text"
     )
+    name = "the review log" if isinstance(source, pd.DataFrame) else f"the review log {source}"
     log = log.assign(round=log.get("round", 1))
     for bad, rule in (
         (log["patient"].isna(), "names no patient"),
@@ -32,13 +33,13 @@ def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
     ):
         if bad.any():
             row = int(np.argmax(bad))
-            raise InputError(f"Row {row + 1} of the review log (patient {log['patient'][row]}) {rule}.")
+            raise InputError(f"Row {row + 1} of {name} (patient {log['patient'][row]}) {rule}.")
     # Read by the same rule, the two sets of ids compare equal whatever their types were.
     ids = read_table(pd.DataFrame({"patient": cohort.patients}), {"patient": "id"})["patient"]
     positions = pd.Index(ids.astype(str)).get_indexer(pd.Index(log["patient"].astype(str)))
     if (positions < 0).any():
         unknown = listed(log["patient"][positions < 0])
-        raise InputError(f"The review log names patient {unknown}, but the cohort does not.")
+        raise InputError(f"Patient {unknown} is in {name}, but not in the cohort.")
     return log.assign(patient=cohort.patients[positions]).astype({"round": int}).set_axis(positions)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import samgep.model
 from samgep.chain import Chain
 from samgep.data import Cohort
 
@@ -33,7 +32,7 @@ def model(monkeypatch):
         fixed.refits += 1
         return fixed.posterior(cohort)
 
-    monkeypatch.setattr(samgep.model, "cross_fit", cross_fit, raising=False)
+    monkeypatch.setattr("samgep.estimate._analysis.cross_fit", cross_fit)
     return FixedModel()
 
 

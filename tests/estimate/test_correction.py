@@ -144,7 +144,7 @@ class TestPartlyReadCharts:
         frame = trial()
         case = frame.groupby("patient")["label"].transform("max") == 1
         frame["label"] = frame["label"].mask(case & (frame["label"] == 0))
-        with pytest.raises(InputError, match=r"just before an event .* \(patient \d+, time \d+\)"):
+        with pytest.raises(InputError, match=r"just before an event .*\n.* \(patient \d+, time \d+\)"):
             estimate.cumulative_incidence(model, cohort_of(frame, 100))
 
     def test_gaps_at_random_leave_the_estimates_right(self, model, trial, cohort_of):

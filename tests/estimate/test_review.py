@@ -57,7 +57,7 @@ def test_reviewing_everyone_in_informed_rounds_gives_the_textbook(model, trial, 
 def test_informed_rounds_favour_doubtful_charts_and_follow_the_seed(model, trial, cohort_of):
     cohort = cohort_of(trial(2000), 50)
     log = next_charts(cohort, 300, "informed", model=model)
-    assert_frame_equal(log, Analysis(model, cohort).next_charts(300, "informed"))
+    assert_frame_equal(log, next_charts(cohort, 300, "informed", model=model))
     assert not log.equals(next_charts(cohort, 300, "informed", model=model, random_state=1))
     ever = model.posterior(cohort).cumulative_probability[cohort.offsets[1:] - 1]
     doubt, new = ever * (1 - ever), log[log["round"] == 1]
@@ -120,7 +120,7 @@ def test_projected_widths_come_true(model, trial, cohort_of):
         ([(1, 1, None)], "probability above 0"),
         ([(1, None, 0.1)], "whole number"),
         ([(1, 1, 0.1), (None, 1, 0.1)], "names no patient"),
-        ([(999, 1, 0.1)], "names patient '999'"),
+        ([(999, 1, 0.1)], "Patient '999' is in the review log, but"),
         ([(300, 1, 0.1), (1, 2, 0.1)], "No chart of review round 1 has a label"),
         ([(1, 1, 0.001), *((i, 1, 0.9) for i in range(2, 50))], "worth 1.1 random ones"),
     ],

@@ -1,0 +1,50 @@
+"""The review log lives beside the table, so that no command can forget it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from samgep.data import Cohort
+    from samgep.model import SAMGEP
+
+ReviewLog = Annotated[
+    Path | None,
+    typer.Option(
+        help="Each reviewed chart's probability of review. By default, TABLE's own log if it has one."
+    ),
+]
+Terms = Annotated[
+    list[str] | None, typer.Option("--hazard-ratio", help="A covariate of the Cox model. Repeat it for more.")
+]
+
+
+def beside(table: Path) -> Path:
+    """`cohort.review.csv` for `cohort.csv`, `cohort.csv.gz` or `cohort.parquet`."""
+    return table.with_name(f"{Path(table.name.removesuffix('.gz')).stem}.review.csv")
+
+
+def find(table: Path) -> Path | None:
+    return beside(table) if beside(table).exists() else None
+
+
+def read_for(
+    model: "SAMGEP | None", table: Path, columns: tuple[str, str, str, str], names: list[str]
+) -> "Cohort":
+    """The model's features and covariates, and the covariates in `names`."""
+    from samgep.data import read_cohort
+
+    features = None if model is None else model.encoding_.features
+    known = [] if model is None else [covariate.name for covariate in model.encoding_.covariates]
+    # Names match in any letter case, and no column may be asked for twice.
+    covariates = {name.strip().casefold(): name for name in [*names, *known]}
+    for feature in features or ():
+        covariates.pop(feature.strip().casefold(), None)
+    return read_cohort(table, *columns, list(covariates.values()), features)
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))

@@ -56,7 +56,7 @@ def calibrate(
 
 
 def blend_share(records: Records, base: Floats, other: Floats, centre: float, spread: float) -> float:
-    """The share of `other` that minimises the Brier score, shrunk to `centre` by its error between patients."""
+    """The share of `other` that minimises the Brier score, shrunk to `centre` by its standard error."""
     weights, difference = row_weights(records), other - base
     starts = records.offsets[:-1]
     products = np.add.reduceat(weights * difference * (np.nan_to_num(records.labels) - base), starts)

@@ -21,9 +21,9 @@ FOLDS = 5
 STATE_RIDGE = 50.0
 EMBEDDED_DIMENSIONS = 3
 # EM is stopped early and tempered: run on, it follows the skew of the counts rather than the phenotype.
-EM_STEPS = 2
+EM_STEPS = 3
 EM_ROWS = 20_000
-UNLABELLED_WORTH = 3.0
+UNLABELLED_WORTH = 10.0
 # The scale and the shift of an MGP's evidence.
 CALIBRATION_CENTRE = np.array([1.0, 0.0])
 CALIBRATION_PRECISION = np.array([20.0, 5.0])
@@ -129,9 +129,7 @@ def _fit_mgps(
     reviewed: Records, splits: list[_Split], projections: list[Projection], full: bool
 ) -> list[MGP]:
     """One calibrated MGP for each split, on scores whose weights never saw the patient's labels."""
-    scores = projections[-1].scores(reviewed)
-    for part, projection in zip(splits[:-1], projections, strict=False):
-        scores[reviewed.rows_of(part.held_out)] = projection.scores(reviewed.of_patients(part.held_out))
+    scores = _cross_fitted(reviewed, splits, projections)
     members = []
     for part, projection in zip(splits, projections, strict=True):
         own = scores[reviewed.rows_of(~part.held_out)]
@@ -139,6 +137,13 @@ def _fit_mgps(
         member = MGP(projection, part.states, Emission.of(series.fit(), series), windowed=False)
         members.append(_calibrated(member, part.training, own))
     return members
+
+
+def _cross_fitted(reviewed: Records, splits: list[_Split], projections: list[Projection]) -> Floats:
+    scores = projections[-1].scores(reviewed)
+    for part, projection in zip(splits[:-1], projections, strict=False):
+        scores[reviewed.rows_of(part.held_out)] = projection.scores(reviewed.of_patients(part.held_out))
+    return scores
 
 
 def _calibrated(member: MGP, records: Records, scores: Floats) -> MGP:
@@ -153,7 +158,7 @@ def _calibrated(member: MGP, records: Records, scores: Floats) -> MGP:
 
 
 def _em_parameters(part: _Split, member: MGP, unlabelled: Records) -> tuple[MGP, Convergence]:
-    """Exact EM for the states and the emission. The unlabelled rows are, together, worth the labelled ones."""
+    """Exact EM for the states and the emission, with labelled and unlabelled rows worth half each."""
     records = part.training.followed_by(unlabelled)
     weights = np.where(records.reviewed, 1.0, min(part.training.n_rows / unlabelled.n_rows, 1.0))
     return run_em(member, records, "exact", EM_STEPS, full=False, patient_weights=weights)

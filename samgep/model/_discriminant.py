@@ -87,8 +87,8 @@ class Background:
         # Each patient's score is `sums - expected @ loadings`; its squares are summed without a dense copy.
         expected = np.column_stack([trends, np.add.reduceat(state**2, records.offsets[:-1])])
         loadings = np.vstack([self.trend, slopes])
-        squares = np.bincount(sums.indices, sums.data**2, len(slopes))
-        squares += (loadings * (expected.T @ expected @ loadings - 2 * (sums.T @ expected).T)).sum(axis=0)
+        squares = (loadings * (expected.T @ expected @ loadings - 2 * (sums.T @ expected).T)).sum(axis=0)
+        squares += np.bincount(sums.indices, sums.data**2, len(slopes))
         independent = information * np.diag(self.covariance) + 1e-12
         return Signal(slopes / self.unit, information, np.maximum(squares / self.unit**2 / independent, 1))
 

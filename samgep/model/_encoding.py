@@ -1,6 +1,6 @@
 """The choices made once from the training cohort, and applied to every cohort after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from samgep.data._cohort_columns import find_columns
 from samgep.model._records import Records
 
 MAX_LEVELS = 30
+# In multiples of the geometric mean of a feature's non-zero log counts.
+CEILING = 2.5
 GRID_TOLERANCE = 0.02
 STEPS_TO_JUDGE_UNIT = 8
 
@@ -99,7 +101,7 @@ class Covariate:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`logged` marks the features that enter as `log(1 + count)`."""
+    """`logged` features enter as `x = log(1 + count)`; with ceilings, as `ceiling * tanh(x / ceiling)`."""
 
     features: tuple[str, ...]
     logged: Bools
@@ -107,6 +109,7 @@ class Encoding:
     derives_utilization: bool
     least_utilization: float
     covariates: tuple[Covariate, ...]
+    ceilings: Floats | None = None
 
     @classmethod
     def fit(cls, cohort: Cohort, log_counts: bool | None) -> "Encoding":
@@ -125,6 +128,14 @@ class Encoding:
             float(positive.min()) if len(positive) else 1.0,
             tuple(Covariate.fit(cohort.baseline[name]) for name in sorted(cohort.baseline)),
         )
+
+    def with_ceilings(self, cohort: Cohort) -> "Encoding":
+        """Bound each logged feature softly, so that one huge count cannot outweigh all other evidence."""
+        counts, width = cohort.counts, len(self.features)
+        log_sizes = np.log(np.log1p(np.abs(counts.data)) + 1e-300)
+        entries = np.maximum(np.bincount(counts.indices, minlength=width), 1)
+        typical = np.exp(np.bincount(counts.indices, log_sizes, width) / entries)
+        return replace(self, ceilings=CEILING * typical)
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -170,6 +181,9 @@ class Encoding:
                 f"in {cohort.describe_row(row)}."
             )
         values = np.log1p(counts.data, out=counts.data.copy(), where=logged)
+        if self.ceilings is not None:
+            ceilings = self.ceilings[counts.indices]
+            np.multiply(np.tanh(values / ceilings), ceilings, out=values, where=logged)
         return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 

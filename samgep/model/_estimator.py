@@ -78,7 +78,7 @@ class SAMGEP(BaseEstimator):
         _check_size(cohort)
         require_both_classes(cohort.labels)
         with one_thread():
-            encoding = Encoding.fit(cohort, self.log_counts)
+            encoding = self._encoding(cohort)
             embedding = learn_embedding(cohort) if self.embeddings is None else Embedding.of(self.embeddings)
             vectors = embedding.for_features(cohort.features)
             refit = self._prepare(cohort, encoding, vectors)
@@ -194,6 +194,9 @@ class SAMGEP(BaseEstimator):
         form = StateForm(onset, encoding.clock.has_gaps, ridge=0.0)
         return CrossFit(self._method(records, encoding, vectors, form), records, self.random_state)
 
+    def _encoding(self, cohort: Cohort) -> Encoding:
+        return Encoding.fit(cohort, self.log_counts).with_ceilings(cohort)
+
     def _method(
         self, records: Records, encoding: Encoding, vectors: Floats, form: StateForm
     ) -> Default | Paper:
@@ -238,6 +241,9 @@ class PaperSAMGEP(SAMGEP):
         self.ar_scale = ar_scale
         self.blend = blend
         self.surrogate = surrogate
+
+    def _encoding(self, cohort: Cohort) -> Encoding:
+        return Encoding.fit(cohort, self.log_counts)
 
     def _method(self, records: Records, encoding: Encoding, vectors: Floats, form: StateForm) -> Paper:
         if self.surrogate is not None and self.surrogate not in encoding.features:

@@ -18,7 +18,7 @@ from samgep.model._states import labelled_pairs
 TREES = 200
 # The first trees never look at later rows, and alone give the past-only probabilities.
 PAST_TREES = 60
-BAG_SHARE = 0.7
+BAG_SHARE = 0.6
 MAX_TRAINING_CELLS = 2**26
 MAX_TRAINING_ROWS = 30_000
 # The scale of the log odds, a shift, and the log potential of a change of state.
@@ -101,12 +101,11 @@ class ForestChain:
         return chain.clamped(records.labels).exact()
 
     def past_only(self, records: Records) -> Floats:
-        outputs = self._chain(records, self._evidence(records, PAST_TREES), self.past_calibration).past_only()
-        if self.onset:
-            return outputs
-        return Chain(
-            records.offsets, _log_steps(_persistent(records, outputs[:, 0], self.persistence))
-        ).past_only()
+        chain = self._chain(records, self._evidence(records, PAST_TREES), self.past_calibration)
+        if not self.onset:
+            paths = _persistent(records, chain.past_only()[:, 0], self.persistence)
+            chain = Chain(records.offsets, _log_steps(paths))
+        return chain.clamped(records.labels).past_only()
 
     def _evidence(self, records: Records, trees: int) -> Floats:
         votes = [

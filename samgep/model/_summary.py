@@ -89,11 +89,12 @@ def summarise(title: str, encoding: Encoding, blend: Blend, size: Size, scores: 
     )
     if encoding.derives_utilization:
         description += "\nUtilization is each patient's mean total count per period."
+    logged = "log(1 + count)" if encoding.ceilings is None else "log(1 + count), bounded"
     weights = pd.DataFrame(
         {
             "feature": encoding.features,
             "weight": blend.feature_weights,
-            "transform": np.where(encoding.logged, "log(1 + count)", "none"),
+            "transform": np.where(encoding.logged, logged, "none"),
         }
     )
     mgps = {name: member for name, member in blend.members.items() if isinstance(member, MGP)}

@@ -49,9 +49,9 @@ def distance(contrast: Contrast, vectors: Floats, weights: Floats, floor: float)
     """The squared distance between the classes in `C diag(weights) vectors`, and its gradient."""
     projection = weights[:, None] * vectors
     spread = contrast.covariance @ projection
-    solved = np.linalg.solve(
-        projection.T @ spread + floor * np.eye(vectors.shape[1]), contrast.difference @ projection
-    )
+    embedded = projection.T @ spread
+    embedded.flat[:: len(embedded) + 1] += max(floor, 1e-12 * abs(embedded.trace()))
+    solved = np.linalg.solve(embedded, contrast.difference @ projection)
     direction = vectors @ solved
     return contrast.difference @ (weights * direction), 2 * direction * (
         contrast.difference - spread @ solved

@@ -1,0 +1,87 @@
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import samgep
+from samgep import Cohort, InputError
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture(scope="session")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model.samgep"
+    model.save(path)
+    return path
+
+
+def rewritten(path, target, name, change):
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w") as copy:
+        for entry in source.namelist():
+            copy.writestr(entry, change(source.read(entry)) if entry == name else source.read(entry))
+    return target
+
+
+def test_a_loaded_model_is_the_same_model(model, saved, test, tmp_path):
+    loaded, cohort = samgep.load(saved), Cohort(test)
+    for options in ({}, {"past_only": True}, {"member": "supervised"}):
+        assert loaded.predict(cohort, **options).equals(model.predict(cohort, **options))
+    assert str(loaded.summary()) == str(model.summary())
+    assert loaded.get_params() == model.get_params()
+    loaded.save(tmp_path / "again.samgep")
+    assert (tmp_path / "again.samgep").read_bytes() == saved.read_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.samgep")), ids=lambda path: path.stem)
+def test_released_formats_open_and_predict_as_they_did(path):
+    frame, model = pd.read_csv(RELEASED / "cohort.csv"), samgep.load(path)
+    cohort = Cohort(frame, covariates=["arm"])
+    table = model.predict(cohort).assign(past_only=model.predict(cohort, past_only=True)["probability"])
+    pd.testing.assert_frame_equal(table, pd.read_csv(path.with_suffix(".csv")), atol=1e-9)
+    assert len(model.summary().performance) == 3 * (len(model.member_weights_) + 1)
+
+
+def test_the_file_holds_no_ids_or_rows(estimator, train, tmp_path):
+    cohort = Cohort(train.assign(patient="secret-" + train["patient"].astype(str)))
+    estimator().fit(cohort).save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    assert not any(b"secret" in content for content in entries.values())
+    sizes = {
+        size for name, c in entries.items() if name.endswith("npy") for size in np.load(io.BytesIO(c)).shape
+    }
+    assert not sizes & {cohort.n_rows, cohort.n_patients, train["label"].count(), 40}
+
+
+def test_damaged_and_newer_files_are_refused(saved, tmp_path):
+    content, target = saved.read_bytes(), tmp_path / "bad.samgep"
+    flipped = content[:200] + bytes([content[200] ^ 1]) + content[201:]
+    for damaged in (b"", b"patient,time\n", content[:-100], flipped, pickle.dumps({})):
+        target.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"bad\.samgep is damaged"):
+            samgep.load(target)
+    objects = io.BytesIO()
+    np.save(objects, np.array([{}]), allow_pickle=True)
+    with pytest.raises(InputError, match="damaged"):
+        samgep.load(rewritten(saved, target, "0.npy", lambda _: objects.getvalue()))
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
+        samgep.load(
+            rewritten(saved, target, "model.json", lambda t: json.dumps(json.loads(t) | {"version": 99}))
+        )
+
+
+def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("disk full")
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(np, "save", fail)
+    with pytest.raises(OSError, match="disk full"):
+        model.save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

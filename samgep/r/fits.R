@@ -45,56 +45,66 @@ fit_glm <- function(data, ...) {
   c(coefficients_of(fit, design), se = sqrt(diag(vcov(fit, dispersion = 1))))
 }
 
-starting_correlations <- function(data, phi) {
-  gaps <- diff(data$time)[diff(data$series) == 0]
-  if (!length(gaps) || isTRUE(phi == 0)) {
-    return(list(NULL))
-  }
-  # corAR1 needs whole times, and cannot tell the sign of phi from even ones.
-  signed <- all(gaps %% 1 == 0) && min(gaps) %% 2 == 1
-  # Where most gaps are above 1 the likelihood is flat at 0, so a search stays on the side it starts on.
-  signs <- if (signed && median(gaps) > 1) c(1, -1) else 1
-  starts <- if (is.na(phi)) signs * 0.3^(1 / median(gaps)) else phi
-  lapply(starts, if (signed) nlme::corAR1 else nlme::corCAR1, form = ~ time | series, fixed = !is.na(phi))
-}
-
 # GLS with AR(1) errors within a series and standard deviation sigma * scale^power. Phi and the power are
 # estimated, unless they are given.
 fit_gls <- function(data, reml, phi, power) {
   design <- design_of(data)
-  variance <- NULL
-  if (diff(range(log(data$scale))) > 1e-9) {
-    variance <- if (is.na(power)) nlme::varPower(form = ~scale) else nlme::varPower(form = ~scale, fixed = power)
-  }
   model <- reformulate(estimable(design), "y", intercept = FALSE)
-  fit_from <- function(correlation, variance, ...) {
-    nlme::gls(model, data, correlation, variance,
+  gaps <- diff(data$time)[diff(data$series) == 0]
+  given <- c(phi = if (length(gaps)) phi else 0, power = if (diff(range(log(data$scale))) > 1e-9) power else 0)
+  free <- is.na(given)
+  # corAR1 needs whole times, and cannot tell the sign of phi from even ones.
+  signed <- length(gaps) > 0 && all(gaps %% 1 == 0) && min(gaps) %% 2 == 1
+
+  fit_at <- function(values, search = c(FALSE, FALSE), ar1 = if (signed) nlme::corAR1 else nlme::corCAR1) {
+    nlme::gls(model, data,
+      correlation = if (values[[1]] != 0) ar1(values[[1]], form = ~ time | series, fixed = !search[[1]]),
+      weights = if (search[[2]]) nlme::varPower(form = ~scale) else nlme::varPower(form = ~scale, fixed = values[[2]]),
       method = if (reml) "REML" else "ML",
-      control = nlme::glsControl(msMaxIter = 500, apVar = FALSE, returnObject = TRUE, ...)
+      control = nlme::glsControl(msMaxIter = 500, apVar = FALSE, returnObject = TRUE)
     )
   }
-  fits <- lapply(starting_correlations(data, phi), function(start) {
+  search_from <- function(sign) {
+    start <- ifelse(free, c(sign * 0.3^(1 / median(gaps)), 0), given)
     # Across gaps, corAR1 can step onto phi = 1 and stop. corCAR1 is the same model for a positive phi.
-    tryCatch(fit_from(start, variance), error = function(condition) {
-      if (!inherits(start, "corAR1")) stop(condition)
-      fit_from(nlme::corCAR1(abs(coef(start, unconstrained = FALSE)), formula(start), !is.na(phi)), variance)
-    })
-  })
-  fit <- fits[[which.max(vapply(fits, logLik, 0))]]
-  # nlme's default optimiser stops a digit or two short on large data; its other one finishes the job.
-  polished <- tryCatch(
-    fit_from(fit$modelStruct$corStruct, fit$modelStruct$varStruct, opt = "optim", msTol = 1e-14),
-    error = function(condition) fit, warning = function(condition) fit
-  )
-  if (logLik(polished) > logLik(fit)) fit <- polished
-  estimate <- function(part, given) {
-    if (!is.na(given)) given else if (is.null(part)) 0 else unname(coef(part, unconstrained = FALSE))
+    tryCatch(fit_at(start, free), error = function(condition) fit_at(c(abs(start[1]), start[2]), free, nlme::corCAR1))
   }
+  # Where most gaps are above 1 the likelihood is flat at phi = 0, so a search stays on the side it starts on.
+  fits <- lapply(if (free[[1]] && signed && median(gaps) > 1) c(1, -1) else 1, search_from)
+  searched <- fits[[which.max(vapply(fits, logLik, 0))]]
+  found <- given
+  found[free] <- unlist(lapply(searched$modelStruct[c("corStruct", "varStruct")[free]], coef, unconstrained = FALSE))
+
+  # nlme stops about six digits in, and nearly collinear dimensions magnify that in the predictions.
+  link <- if (signed) c(atanh, tanh) else c(qlogis, plogis)
+  moved <- function(step) {
+    step <- replace(c(0, 0), free, step)
+    c(phi = link[[2]](link[[1]](found[[1]]) + step[1]), power = found[[2]] + step[2])
+  }
+  found <- moved(newton_step(function(step) as.numeric(logLik(fit_at(moved(step)))), sum(free)))
+  fit <- fit_at(found)
+  likelihood <- structure(logLik(fit), df = attr(logLik(searched), "df"))
   c(coefficients_of(fit, design),
-    se = sqrt(diag(vcov(fit))), sigma = fit$sigma,
-    phi = estimate(fit$modelStruct$corStruct, phi), power = estimate(fit$modelStruct$varStruct, power),
-    log_likelihood = as.numeric(logLik(fit)), AIC = AIC(fit), BIC = BIC(fit)
+    se = sqrt(diag(vcov(fit))), sigma = fit$sigma, found,
+    log_likelihood = as.numeric(likelihood), AIC = AIC(likelihood), BIC = BIC(likelihood)
   )
+}
+
+# The step from 0 to the nearby maximum of f, by finite differences; 0 if there is none.
+newton_step <- function(f, size, h = 2e-5) {
+  if (size == 0) {
+    return(numeric())
+  }
+  centre <- f(numeric(size))
+  up <- apply(diag(h, size), 1, f)
+  down <- apply(diag(-h, size), 1, f)
+  hessian <- diag(up - 2 * centre + down, size)
+  if (size == 2) hessian[2:3] <- f(c(h, h)) - sum(up) + centre
+  if (any(eigen(hessian)$values >= 0)) {
+    return(numeric(size))
+  }
+  step <- -h * solve(hessian, (up - down) / 2)
+  if (max(abs(step)) < 0.01) step else numeric(size)
 }
 
 # The same model with case weights on pairs of rows, which gls cannot take. Given phi and the power, it is

@@ -1,6 +1,7 @@
 """One cohort, its reviewed charts and one cross-fit, shared by any number of estimates."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from samgep._arrays import Bools, Floats
 from samgep._errors import InputError, listed
 from samgep.chain import Posterior
 from samgep.data import Cohort
-from samgep.estimate._correction import Estimate, corrected, uncorrected
+from samgep.estimate._correction import Estimate, census, corrected, uncorrected
 from samgep.estimate._follow_up import CLOCKS, Clock, FollowUp, Outcome
 from samgep.estimate._groups import Names, covariates, describe, groups
 from samgep.estimate._sampling import LogSource, chart_weights, has_labels, read_log, telltale
@@ -231,9 +232,10 @@ class Analysis:
 
     def _estimates(self, sample: Sample, target: Target, compare: bool) -> dict[str, Estimate]:
         labels = target.fit(sample.observed, sample.weights, sample.reviewed)
-        alone = uncorrected(labels, sample.weights)
-        census = bool((sample.reviewed == sample.members).all())
-        if census and not compare:
+        patients = int(sample.members.sum())
+        sampled = len(sample.weights) < patients
+        alone = uncorrected(labels, sample.weights) if sampled else census(labels, patients)
+        if not sampled and not compare:
             return {"corrected": alone}
         if self.log is None and (trait := self._telltale(sample.members, sample.reviewed)):
             raise InputError(
@@ -242,12 +244,13 @@ class Analysis:
                 "a fresh sample with `samgep review`."
             )
         expected = self.follow_up.expected(sample.outcome, self.posterior)
-        ones = np.ones(sample.members.sum())
-        everyone = target.fit(expected.take(sample.members), ones, sample.members)
-        best = alone
-        if not census:
-            predicted = target.fit(expected.take(sample.reviewed), sample.weights, sample.reviewed)
-            best = corrected(labels, predicted, everyone.value, sample.weights)
-        if not compare:
-            return {"corrected": best}
-        return {"corrected": best, "reviewed": alone, "plug_in": uncorrected(everyone, ones)}
+        estimates = {"corrected": alone, "reviewed": alone}
+        # Predictions that have no Cox fit of their own add nothing, and the charts' estimate stands.
+        with suppress(InputError):
+            everyone = target.fit(expected.take(sample.members), np.ones(patients), sample.members)
+            if compare:
+                estimates["plug_in"] = census(everyone, patients)
+            if sampled:
+                predicted = target.fit(expected.take(sample.reviewed), sample.weights, sample.reviewed)
+                estimates["corrected"] = corrected(labels, predicted, everyone.value, sample.weights)
+        return estimates if compare else {"corrected": estimates["corrected"]}

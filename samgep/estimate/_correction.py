@@ -22,7 +22,8 @@ LARGEST_K = 1.5
 # Seeing no model error in 100 charts does not show that there is none. As in a mid-p interval,
 # half an unforeseen event is added to what was seen.
 UNSEEN_EVENTS = 0.5
-FEWEST_DEGREES = 4.0
+FEWEST_DEGREES, MOST_DEGREES = 4.0, 1e12
+PATIENTS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,16 @@ class Estimate:
         return value, np.minimum(low, value), np.maximum(high, value)
 
 
+def census(fit: Fit, patients: int) -> Estimate:
+    """A textbook estimate from every patient, each of weight one."""
+    blocks = (slice(first, first + PATIENTS_AT_ONCE) for first in range(0, patients, PATIENTS_AT_ONCE))
+    variance = np.sum([(fit.influence_of(block) ** 2).sum(axis=0) for block in blocks], axis=0)
+    none = np.zeros_like(variance)
+    return Estimate(fit.value, variance, none, fit.step, gain=none, degrees=none + MOST_DEGREES)
+
+
 def uncorrected(fit: Fit, weights: Floats) -> Estimate:
-    """A weighted textbook estimate on its own."""
+    """The weighted estimate from the reviewed charts alone."""
     return _estimate(fit, weights, fit.value, fit.influence)
 
 
@@ -98,21 +107,23 @@ def corrected(labels: Fit, predicted: Fit, everyone: Floats, weights: Floats) ->
 
 
 def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Estimate:
-    pairs = _sampling_factor(weights) * len(weights) / max(len(weights) - 1, 1)
+    pairs = _sampling_factor(weights) * len(weights) / (len(weights) - 1)
     cohort = weights @ labels.influence**2
     shares = pairs * errors**2
     review = shares.sum(axis=0)
     alone = cohort + (pairs * labels.influence**2).sum(axis=0)
     # Satterthwaite: few degrees of freedom when a few charts carry the variance.
     spread = len(weights) * shares.var(axis=0)
-    degrees = np.divide(2 * (cohort + review) ** 2, spread, out=np.full_like(review, 1e12), where=spread > 0)
+    degrees = np.divide(
+        2 * (cohort + review) ** 2, spread, out=np.full_like(review, MOST_DEGREES), where=spread > 0
+    )
     return Estimate(
         value,
         cohort,
         review,
         step=labels.step * (weights @ weights) / weights.sum(),
         gain=np.clip(1 - np.divide(cohort + review, alone, out=np.ones_like(alone), where=alone > 0), 0, 1),
-        degrees=np.clip(degrees, FEWEST_DEGREES, 1e12),
+        degrees=np.clip(degrees, FEWEST_DEGREES, MOST_DEGREES),
     )
 
 

@@ -49,7 +49,7 @@ def next_charts(
     number = int(np.max(log["round"].to_numpy(), initial=0)) + 1
     rng = np.random.default_rng([random_state, number])
     if strategy == "random":
-        scores = np.ones(cohort.n_patients)
+        scores: Floats = np.ones(cohort.n_patients)
     elif model is None:
         raise InputError("An informed round needs a model. Draw the first round at random.")
     else:

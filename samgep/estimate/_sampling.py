@@ -1,5 +1,7 @@
 """The review log: how many patients each reviewed chart stands for, and whether a sample looks random."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -9,7 +11,7 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data import Cohort, read_table
 
-LogSource = pd.DataFrame | StrPath
+LogSource: TypeAlias = pd.DataFrame | StrPath
 # The chance that a truly random sample is taken for a selected one.
 FALSE_ALARM = 1e-4
 

@@ -1,6 +1,8 @@
 """Weighted Kaplan-Meier, Nelson-Aalen, rate and Breslow Cox estimators, with influence functions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -22,10 +24,14 @@ class Fit:
     """Several estimates from one set of weighted patients."""
 
     value: Floats
-    influence: Floats
+    influence_of: Callable[[slice], Floats]
     """Patients by estimates: the derivative of each estimate in each patient's weight."""
     step: Floats
     """How far one more patient with events, of weight one, would move each estimate."""
+
+    @cached_property
+    def influence(self) -> Floats:
+        return self.influence_of(slice(None))
 
 
 def incidence(histories: Histories, weights: Floats, times: Floats) -> Fit:
@@ -35,8 +41,9 @@ def incidence(histories: Histories, weights: Floats, times: Floats) -> Fit:
     hazard = np.clip(events * _reciprocal(at_risk), 0, 1)
     survival = np.r_[1.0, np.cumprod(1 - hazard)]
     reached = survival[np.searchsorted(histories.times, times, side="right")]
-    influence = reached * _martingales(histories, hazard, _reciprocal(at_risk - events), times)
-    return Fit(1 - reached, influence, _upcoming(histories, survival[:-1] * _reciprocal(at_risk), times))
+    martingales = _martingales(histories, hazard, _reciprocal(at_risk - events), times)
+    step = _upcoming(histories, survival[:-1] * _reciprocal(at_risk), times)
+    return Fit(1 - reached, lambda patients: reached * martingales(patients), step)
 
 
 def mean_count(histories: Histories, weights: Floats, times: Floats) -> Fit:
@@ -56,7 +63,9 @@ def rate(histories: Histories, weights: Floats) -> Fit:
     # A model that misses a patient tends to miss all of that patient's episodes.
     cluster = weights @ events / (weights @ np.minimum(events, 1)) if value > 0 else 1.0
     return Fit(
-        np.array([value]), ((events - value * rows) / exposure)[:, None], np.array([cluster / exposure])
+        np.array([value]),
+        ((events - value * rows) / exposure)[:, None].__getitem__,
+        np.array([cluster / exposure]),
     )
 
 
@@ -76,7 +85,7 @@ def cox(histories: Histories, weights: Floats, design: Floats) -> Fit:
             influence = np.linalg.solve(state.information, state.residuals().T).T / scale
             squares = influence**2
             step = np.sqrt(weights @ squares**2 * _reciprocal(weights @ squares, 0.0))
-            return Fit(coefficients / scale, influence, step)
+            return Fit(coefficients / scale, influence.__getitem__, step)
         move /= max(1.0, np.abs(x @ move).max() / 10)
         while (
             trial := _PartialLikelihood(histories, weights, x, coefficients + move)
@@ -112,17 +121,24 @@ class _PartialLikelihood:
         return own - self.histories.event_matrix @ self.mean + drift
 
 
-def _martingales(histories: Histories, hazard: Floats, gain: Floats, times: Floats) -> Floats:
+def _martingales(
+    histories: Histories, hazard: Floats, gain: Floats, times: Floats
+) -> Callable[[slice], Floats]:
     """Patients by `times`: the running sum of gain * (events - presence * hazard)."""
     compensator = np.cumsum(gain * hazard)
     # Each distinct time is booked to the first of `times` that has reached it.
     slot = np.searchsorted(times, histories.times)
     reached = np.flatnonzero(slot < len(times))
     book = sparse.csr_array((np.ones(len(reached)), (reached, slot[reached])), (len(slot), len(times)))
-    settled = (histories.event_matrix * gain - histories.exits * compensator) @ book
-    staying = histories.exits.sum(axis=1)[:, None] - (histories.exits @ book).toarray().cumsum(axis=1)
     so_far = np.r_[0.0, compensator][np.searchsorted(histories.times, times, side="right")]
-    return settled.toarray().cumsum(axis=1) - staying * so_far
+
+    def of(patients: slice) -> Floats:
+        events, exits = histories.event_matrix[patients], histories.exits[patients]
+        settled = ((events * gain - exits * compensator) @ book).toarray().cumsum(axis=1)
+        staying = exits.sum(axis=1)[:, None] - (exits @ book).toarray().cumsum(axis=1)
+        return settled - staying * so_far
+
+    return of
 
 
 def _upcoming(histories: Histories, values: Floats, times: Floats) -> Floats:

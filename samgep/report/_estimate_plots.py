@@ -1,5 +1,7 @@
 """Estimated curves with their bands."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -32,7 +34,7 @@ def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumu
     ):
         for method, curve in group.groupby("method", sort=False):
             main = method == "corrected"
-            style = {"color": colour(number), "marker": "o" if len(curve) == 1 else ""}
+            style: dict[str, Any] = {"color": colour(number), "marker": "o" if len(curve) == 1 else ""}
             ax.step(
                 curve["time"],
                 curve["estimate"],

@@ -46,6 +46,12 @@ def test_a_useless_model_costs_next_to_nothing(model, trial, cohort_of):
     assert_allclose(width["corrected"], width["reviewed"], rtol=0.03)
 
 
+def test_a_model_that_sees_no_event_leaves_the_charts_hazard_ratio(model, trial, cohort_of):
+    ratios = estimate.hazard_ratio(model, cohort_of(trial().assign(marker=-500.0), 100), "arm", compare=True)
+    assert ratios["method"].tolist() == ["corrected", "reviewed"]
+    assert_allclose(*ratios[LIMITS].to_numpy())
+
+
 def test_a_flawless_sample_does_not_make_the_model_flawless(model, trial, cohort_of):
     model.separation = 30
     cohort = cohort_of(trial(20_000, separation=30), 100)

@@ -16,11 +16,12 @@ LARGEST_VALUE = 1e15
 def find_columns(frame: pd.DataFrame, names: Sequence[Hashable], required: bool = True) -> list[Hashable]:
     """The frame's own spelling of each name, whatever its letter case or padding."""
     spellings: dict[str, list[Hashable]] = {}
-    for column in frame.columns:
+    present = dict.fromkeys(frame.columns.tolist())
+    for column in present:
         spellings.setdefault(str(column).strip().casefold(), []).append(column)
     found = []
     for name in names:
-        matches = [name] if name in frame.columns else spellings.get(str(name).strip().casefold(), [])
+        matches = [name] if name in present else spellings.get(str(name).strip().casefold(), [])
         if len(matches) > 1:
             raise InputError(f"Column {name!r} could be any of {listed(matches)}.")
         if not matches and required:
@@ -48,7 +49,7 @@ class Rows:
     def numbers(self, column: pd.Series, rule: str) -> Floats:
         """The column as floats, with NaN where it is missing."""
         if column.dtype.kind in "biuf":
-            return column.to_numpy(np.float64, na_value=np.nan)
+            return column.to_numpy(np.float64)
         parsed = pd.to_numeric(column.astype(object), errors="coerce")
         self.refuse((parsed.isna() & column.notna()).to_numpy(), column, rule)
         return parsed.to_numpy(np.float64, na_value=np.nan)
@@ -111,9 +112,13 @@ class Rows:
             if (fill == 0 or (pd.isna(fill) and stored.all())) and (np.abs(stored) <= LARGEST_VALUE).all():
                 return column.array.sp_index.indices, stored.astype(np.float64)
             column = column.sparse.to_dense()
-        values = self.finite(column, "a feature is a finite number (0 where nothing was recorded)")
+        rule = "a feature is a finite number (0 where nothing was recorded)"
+        values = self.numbers(column, rule)
         rows = np.flatnonzero(values != 0)
-        return rows.astype(np.int32), values[rows]
+        stored = values[rows]
+        if not np.abs(stored).max(initial=0) <= LARGEST_VALUE:
+            self.finite(column, rule)
+        return rows.astype(np.int32), stored
 
     def baseline(self, column: pd.Series, first_rows: Ints, patient_codes: Ints) -> pd.Series:
         """One value per patient."""

@@ -271,7 +271,7 @@ def load(path: StrPath) -> SAMGEP:
     return model
 
 
-def cross_fit(model: SAMGEP, cohort: Cohort) -> Posterior:
+def cross_fit(model: SAMGEP, cohort: Cohort, member: str | None = None) -> Posterior:
     """Every patient's posterior, by a refit of `model` on `cohort` without that patient's labels.
 
     Reviewed and unreviewed patients are treated alike, whichever labels `model` was fitted on.
@@ -285,7 +285,7 @@ def cross_fit(model: SAMGEP, cohort: Cohort) -> Posterior:
     else:
         with one_thread():
             refit = model._prepare(cohort, model.encoding_, model.vectors_)
-    return refit.posterior(np.ones(cohort.n_patients, dtype=bool))
+    return refit.posterior(np.ones(cohort.n_patients, dtype=bool), member)
 
 
 def _table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The logistic models of the first state and of each step after it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,18 +9,8 @@ from samgep._arrays import Floats, Ints
 from samgep.model._records import Records
 from samgep.stats._logistic import LogisticFit, fit_logistic
 
-LogisticFitter = Callable[[Floats, Floats, Floats, Floats | None], LogisticFit]
 # Where no labelled step leaves a state, isolated labels stand in for such steps, with this weight.
 STAND_IN_WEIGHT = 0.5
-
-
-@dataclass(frozen=True)
-class Regression:
-    """The data of one logistic fit. Outcomes are shares, and weights are case weights."""
-
-    design: Floats
-    outcomes: Floats
-    weights: Floats
 
 
 @dataclass(frozen=True)
@@ -31,6 +20,11 @@ class StateForm:
     onset: bool
     has_gaps: bool
     ridge: float
+
+    @property
+    def previous_states(self) -> tuple[int, ...]:
+        """The states from which the next one is uncertain."""
+        return (0,) if self.onset else (0, 1)
 
     @staticmethod
     def initial_design(records: Records) -> Floats:
@@ -51,41 +45,36 @@ class StateForm:
         if self.has_gaps:
             skipped = ones * (records.gap >= 1.5)
             columns += [skipped] if self.onset else [skipped, skipped * previous]
-        return np.column_stack([*columns, records.covariates])
+        return np.vstack([*columns, records.covariates.T]).T
 
     def transition_terms(self, covariates: list[str]) -> list[str]:
         terms = ["after_0", "after_1", "log_utilization", "time", "log_time"]
         terms += ["skipped", "skipped:after_1"] if self.has_gaps else []
         return [term for term in terms if not (self.onset and term.endswith("after_1"))] + covariates
 
-    def initial_regression(self, records: Records, pairs: Floats) -> Regression:
-        counts = pairs[records.offsets[:-1], 0]
-        return _regression(self.initial_design(records), counts)
+    def fit_initial(self, records: Records, pairs: Floats) -> LogisticFit:
+        return self._fit(self.initial_design(records), pairs[records.offsets[:-1], 0], intercepts=1)
 
-    def transition_regression(self, records: Records, pairs: Floats) -> Regression:
+    def fit_transition(self, records: Records, pairs: Floats) -> LogisticFit:
         designs, counts = [], []
-        for previous in (0,) if self.onset else (0, 1):
+        for previous in self.previous_states:
             steps = pairs[:, previous] * ~records.is_first[:, None]
             if not steps.any():
                 steps = STAND_IN_WEIGHT * (records.labels[:, None] == (0, 1))
             designs.append(self.transition_design(records, previous))
             counts.append(steps)
-        return _regression(np.vstack(designs), np.vstack(counts))
+        return self._fit(np.vstack(designs), np.vstack(counts), intercepts=len(designs))
 
-    def penalty(self, regression: Regression, intercepts: int) -> Floats | None:
-        if self.ridge == 0:
-            return None
-        # A column that never varies is penalised too, so that it cannot take an intercept's place.
-        variance = regression.design.var(axis=0)
-        penalty = self.ridge * np.where(variance > 1e-12, variance, 1.0)
-        penalty[:intercepts] = 0
-        return penalty
-
-
-def _regression(design: Floats, counts: Floats) -> Regression:
-    weights = counts.sum(axis=1)
-    used = weights > 0
-    return Regression(design[used], counts[used, 1] / weights[used], weights[used])
+    def _fit(self, design: Floats, counts: Floats, intercepts: int) -> LogisticFit:
+        """`counts` are each row's case weights for outcomes 0 and 1."""
+        weights = counts[:, 0] + counts[:, 1]
+        used, penalty = weights > 0, None
+        if self.ridge:
+            # A column that never varies is penalised too, so that it cannot take an intercept's place.
+            variance = design[used].var(axis=0)
+            penalty = self.ridge * np.where(variance > 1e-12, variance, 1.0)
+            penalty[:intercepts] = 0
+        return fit_logistic(design[used], counts[used, 1] / weights[used], weights[used], penalty)
 
 
 def labelled_pairs(records: Records) -> Floats:
@@ -101,32 +90,25 @@ class States:
     transition: LogisticFit
 
     @classmethod
-    def fit(cls, form: StateForm, records: Records, fitter: LogisticFitter = fit_logistic) -> "States":
-        """From the labels alone."""
-        pairs = labelled_pairs(records)
+    def fit(cls, form: StateForm, records: Records) -> "States":
+        """From the labels alone. If no first row has one, each patient's earliest label stands in."""
+        opening = records if records.is_labelled[records.offsets[:-1]].any() else records.labelled_rows()
         return cls(
             form,
-            _fit(form, supervised_initial_regression(form, records), 1, fitter),
-            _fit(form, form.transition_regression(records, pairs), 2 - form.onset, fitter),
+            form.fit_initial(opening, labelled_pairs(opening)),
+            form.fit_transition(records, labelled_pairs(records)),
         )
 
     def refitted(self, records: Records, pairs: Floats, transitions: bool) -> "States":
         """From posterior weights."""
-        form = self.form
-        states = replace(self, initial=_fit(form, form.initial_regression(records, pairs), 1))
-        if not transitions:
-            return states
-        return replace(
-            states, transition=_fit(form, form.transition_regression(records, pairs), 2 - form.onset)
-        )
+        states = replace(self, initial=self.form.fit_initial(records, pairs))
+        return replace(states, transition=self.form.fit_transition(records, pairs)) if transitions else states
 
     def log_potentials(self, records: Records) -> Floats:
         """`log P(Y_t = v | Y_t-1 = u)` as rows by `u` by `v`."""
-        log_odds = np.full((records.n_rows, 2), np.inf)
-        for previous in (0,) if self.form.onset else (0, 1):
-            log_odds[:, previous] = (
-                self.form.transition_design(records, previous) @ self.transition.coefficients
-            )
+        log_odds, coefficients = np.full((records.n_rows, 2), np.inf), self.transition.coefficients
+        for previous in self.form.previous_states:
+            log_odds[:, previous] = self.form.transition_design(records, previous) @ coefficients
         return self.with_initial(records, _log_probabilities(log_odds))
 
     def with_initial(self, records: Records, potentials: Floats) -> Floats:
@@ -134,21 +116,6 @@ class States:
         log_odds = self.form.initial_design(records) @ self.initial.coefficients
         potentials[records.offsets[:-1]] = _log_probabilities(log_odds[:, None])
         return potentials
-
-
-def supervised_initial_regression(form: StateForm, records: Records) -> Regression:
-    """On labelled first rows; where there is none, on each patient's earliest label."""
-    if not records.is_labelled[records.offsets[:-1]].any():
-        records = records.labelled_rows()
-    return form.initial_regression(records, labelled_pairs(records))
-
-
-def _fit(
-    form: StateForm, regression: Regression, intercepts: int, fitter: LogisticFitter = fit_logistic
-) -> LogisticFit:
-    return fitter(
-        regression.design, regression.outcomes, regression.weights, form.penalty(regression, intercepts)
-    )
 
 
 def _log_probabilities(log_odds: Floats) -> Floats:

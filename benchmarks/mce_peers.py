@@ -10,6 +10,7 @@ Times cover training alone: no loading and no compilation, for either side.
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import mce_generate
@@ -56,6 +57,9 @@ def node2vec(data: Path) -> None:
             "node2vec, 1 thread": timed(lambda graph=graph: mce.node2vec(graph)),
             "diffusion": timed(lambda graph=graph: mce.diffusion(graph, threads=THREADS)),
         }
+        if enriched:
+            weighted = replace(graph, adjacency=0.1 * graph.adjacency + 0.9 * graph.hierarchy)
+            runs["node2vec, diffusion's weights"] = timed(lambda g=weighted: mce.node2vec(g, threads=THREADS))
         show(f"ICD-10-CM, {'enriched' if enriched else 'hierarchy'}: {graph}", runs, sets)
 
 

@@ -39,7 +39,7 @@ def train(
     time: Time = "time",
     code: Annotated[str, Option(help="The column of codes.")] = "code",
     visit: Annotated[
-        str | None, Option(help="The column of visit ids; without it, a visit is a day.")
+        str | None, Option(help="The column of visit ids (visit); without one, a visit is a day.")
     ] = None,
     dimensions: Annotated[int, Option(help="The length of each vector.")] = 128,
     epochs: Annotated[int | None, Option(help="node2vec (1), line (5), glove and skip-gram (30).")] = None,

@@ -45,8 +45,8 @@ def embed(
         time: its column of dates or times.
         code: its column of codes.
     """
+    from samgep.data import is_omop
     from samgep.data._features import read_code_list
-    from samgep.data._omop import is_omop
     from samgep.embeddings._windows import open_events, open_omop
 
     if not 1 <= dimensions <= EIGENVECTORS:

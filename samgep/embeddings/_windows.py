@@ -66,7 +66,7 @@ class Events:
 
         Events with no visit make one for each day (each time, if times are numbers).
         """
-        if str(window).strip().lower() == VISIT:
+        if is_visit(window):
             day = "epoch(time::DATE)" if self.dated else "time"
             return self._blocks("events", f"CASE WHEN visit IS NULL THEN {day} ELSE 0 END", "visit")
         period = Period.parse(window, self.dated)
@@ -130,6 +130,10 @@ class Events:
         present.sum_duplicates()
         present.data[:] = 1
         return Block(present, np.cumsum(new_patient[starts]), rows["moment"].to_numpy()[starts])
+
+
+def is_visit(window: str | float) -> bool:
+    return str(window).strip().lower() == VISIT
 
 
 def _changes(column: pa.ChunkedArray) -> Bools:

@@ -94,11 +94,11 @@ def benchmark(config: StrPath) -> Benchmark:
                 headlines.setdefault(key, _at(result.average, plan.headline_k))
             if len(mapped) > 3:
                 layout.append(_labelled(_layout(embedding, mapped, plan.random_state), **label))
-    tables = (
-        pd.concat(parts or [pd.DataFrame()], ignore_index=True)
-        for parts in (average, per_set, sweeps, layout)
-    )
-    return Benchmark(*tables, headline_k=plan.headline_k)
+    return Benchmark(_stack(average), _stack(per_set), _stack(sweeps), _stack(layout), plan.headline_k)
+
+
+def _stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
 
 
 def _at(table: pd.DataFrame, k: float) -> pd.DataFrame:

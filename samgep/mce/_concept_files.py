@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from samgep._errors import InputError
-from samgep.data import Omop, connect, read_table
-from samgep.data._omop import is_omop
+from samgep.data import Omop, connect, is_omop, read_table
 from samgep.data._tables import Source
 
 CONCEPT = ("concept", "code", "concept_id")

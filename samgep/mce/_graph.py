@@ -10,7 +10,7 @@ from scipy import sparse
 from samgep._arrays import Bools, Floats
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
-from samgep.data import Omop, connect, read_table
+from samgep.data import Omop, connect, read_edges
 from samgep.data._tables import Source
 
 HIERARCHICAL = r"(?i)is[ _-]?a|subsumes|sub[ _-]?class[ _-]?of|(?:has[ _-]?)?(?:parent|child)(?:[ _-]?of)?"
@@ -43,12 +43,7 @@ class Graph:
         The relations is_a, subsumes, parent, child and subclass_of make up the hierarchy, as do all
         edges if there is no `relation`. `enriched=False` keeps only those.
         """
-        table = read_table(
-            edges,
-            {("source", "child", "from"): "text", ("target", "parent", "to"): "text"},
-            optional={("relation", "relationship"): "text", "weight": "number"},
-            others=None,
-        ).dropna(subset=["source", "target"], how="all")
+        table = read_edges(edges)
         # A row with one end, such as a root with no parent, only names its concept.
         sources, targets = table["source"].fillna(table["target"]), table["target"].fillna(table["source"])
         weights = table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table))
@@ -65,7 +60,11 @@ class Graph:
                 found = listed(table["relation"].dropna().unique())
                 raise InputError(f"No edge has the relation 'is_a', so there is no hierarchy. Found {found}.")
         kept = is_a | enriched
-        return _join(sources[kept], targets[kept], weights[kept], is_a[kept])
+        graph = _join(sources[kept], targets[kept], weights[kept], is_a[kept])
+        if len(alike := graph.concepts[graph.concepts.str.lower().duplicated(keep=False)]):
+            twins = listed(sorted(alike, key=str.lower), 4)
+            warnings.warn(f"Codes that differ only in case are separate concepts: {twins}.", stacklevel=2)
+        return graph
 
     @classmethod
     def from_omop(cls, path: StrPath, *, enriched: bool = True, domain: str | None = None) -> "Graph":
@@ -108,7 +107,8 @@ class Graph:
         if table.empty:
             kind = "relationship" if enriched else "'Is a' or 'Subsumes' row between standard concepts"
             within = f" in the domain {domain!r}" if domain else ""
-            raise InputError(f"The concept_relationship table of {path} has no valid {kind}{within}.")
+            hint = "" if enriched else " The enriched graph also draws on mappings and on concept_ancestor."
+            raise InputError(f"The concept_relationship table of {path} has no valid {kind}{within}.{hint}")
         return _join(table["source"], table["target"], np.ones(len(table)), table["is_a"].to_numpy(bool))
 
     @property

@@ -55,14 +55,14 @@ def random_walks(
     walks = np.empty((len(starts), length), np.int32)
     ceiling = max(1 / p, 1.0, 1 / q)
     for walk in range(len(starts)):
-        previous, node = -1, np.int64(starts[walk])
+        previous, node = -1, starts[walk]
         walks[walk, 0] = node
         for step in range(1, length):
-            start, stop = np.int64(indptr[node]), np.int64(indptr[node + 1])
+            start, stop = indptr[node], indptr[node + 1]
             chosen = -1
             # Rejection needs no table per edge; the full scan bounds its cost at extreme p and q.
             for _ in range(REJECTIONS):
-                candidate = np.int64(indices[_draw(cumulative, start, stop, rng.random())])
+                candidate = indices[_draw(cumulative, start, stop, rng.random())]
                 if (
                     previous < 0
                     or stop - start == 1
@@ -74,7 +74,7 @@ def random_walks(
             if chosen < 0:
                 total = 0.0
                 for edge in range(start, stop):
-                    candidate = np.int64(indices[edge])
+                    candidate = indices[edge]
                     weight = cumulative[edge + 1] - cumulative[edge]
                     weight *= _bias(indptr, indices, previous, candidate, p, q)
                     total += weight
@@ -261,8 +261,7 @@ def train_edges(
 def train_glove(
     vectors: Floats,
     biases: Floats,
-    vector_squares: Floats,
-    bias_squares: Floats,
+    squares: Floats,
     rows: Ints,
     columns: Ints,
     counts: Floats,
@@ -275,6 +274,7 @@ def train_glove(
     of squares a vector, not one a coordinate, which halves the memory traffic.
     """
     dimensions = vectors.shape[1]
+    vector_squares, bias_squares = squares[0], squares[1]
     for pair in range(len(rows)):
         i, j = rows[pair], columns[pair] + len(vectors) // 2
         score, size_i, size_j = np.float32(0), np.float32(0), np.float32(0)

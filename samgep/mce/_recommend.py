@@ -1,6 +1,7 @@
 """From a few seed concepts to a feature list."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from samgep._errors import InputError, listed
 from samgep.embeddings import Embedding
 from samgep.mce._training import unit_rows
 
-Names = Mapping[str, str] | pd.Series
+Names: TypeAlias = Mapping[str, str] | pd.Series
 
 
 class Recommender:

@@ -73,7 +73,7 @@ def glove(
 
     def step(batch: slice, left: float, rng: np.random.Generator) -> None:
         train_glove(
-            vectors, biases, *squares, rows[batch], columns[batch], counts[batch], float(x_max), GLOVE_RATE
+            vectors, biases, squares, rows[batch], columns[batch], counts[batch], float(x_max), GLOVE_RATE
         )
 
     descend("GloVe", lambda: step, items=len(rows), batch=2**18, epochs=epochs, threads=threads, rng=rng)

@@ -12,8 +12,18 @@ from samgep._arrays import Ints
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep._progress import track
-from samgep.data._tables import Source
-from samgep.embeddings._windows import BLOCK_EVENTS, VISIT, Events, count_pairs, open_events, open_omop
+from samgep.data._tables import Reader, Source
+from samgep.embeddings._windows import (
+    BLOCK_EVENTS,
+    VISIT,
+    Events,
+    count_pairs,
+    is_visit,
+    open_events,
+    open_omop,
+)
+
+VISIT_COLUMNS = ("visit", "visit_id", "visit_occurrence_id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +51,19 @@ class Records:
         """From a table of patient, time and code.
 
         `window` is "visit", a length such as "5 years", or a number if the times are numbers. Windows
-        of a length run from each patient's first event. Without a `visit` column, a visit is a day.
+        of a length run from each patient's first event. A column of visit ids is found if it is called
+        visit, visit_id or visit_occurrence_id; without one, a visit is a day.
         """
+        if visit is None and is_visit(window):
+            columns = Reader(events, {}, dict.fromkeys((patient, code, *VISIT_COLUMNS), "id")).kinds
+            visit = next((name for name in VISIT_COLUMNS if name in {*columns} - {patient, code}), None)
         with open_events(events, patient=patient, time=time, code=code, visit=visit) as loaded:
             return cls._cut(loaded, window)
 
     @classmethod
     def from_omop(cls, path: StrPath, window: str | float = VISIT, *, domain: str | None = None) -> "Records":
         """From an OMOP CDM's clinical tables, or from that of one `domain`, such as "Condition"."""
-        with open_omop(path, domain, visits=str(window).strip().lower() == VISIT) as loaded:
+        with open_omop(path, domain, visits=is_visit(window)) as loaded:
             return cls._cut(loaded, window)
 
     @classmethod

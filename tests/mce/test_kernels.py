@@ -50,7 +50,7 @@ def test_glove_gradient():
 
     before = normal(6, 10)
     vectors, biases = before[:, :-1].copy(), before[:, -1].astype(np.float64)
-    train_glove(vectors, biases, *np.full((2, 6), RATE**-2), rows, columns, counts, 100.0, 1.0)
+    train_glove(vectors, biases, np.full((2, 6), RATE**-2), rows, columns, counts, 100.0, 1.0)
     assert_steps_down(loss, before, np.column_stack([vectors, biases]))
 
 

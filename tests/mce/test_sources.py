@@ -88,6 +88,11 @@ def test_an_edge_list(tmp_path):
     assert edges_of(hierarchy) == edges_of(graph, "hierarchy") == {"001.0-NA": 3}
 
 
+def test_codes_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(UserWarning, match="'E11', 'e11'"):
+        assert len(Graph.from_edges(pd.DataFrame({"source": ["e11", "E11"], "target": "root"}))) == 3
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -177,3 +182,16 @@ def test_concepts_only_ever_alone_and_incomplete_events_are_left_out():
         assert list(Records.from_events(events).concepts) == ["b", "c"]
     with pytest.raises(InputError, match="No window"):
         Records.from_events(events[2:4])
+
+
+def test_a_visit_column_is_found_by_its_name(tmp_path):
+    rows = [
+        "An export",
+        "",
+        "Patient,Date,Code,Visit_ID",
+        "1,2020-01-01,a,v",
+        "1,2020-01-02,b,v",
+        "1,2020-01-02,c,w",
+    ]
+    (tmp_path / "events.csv").write_text("\n".join(rows))
+    assert windows_of(Records.from_events(tmp_path / "events.csv")) == ["a b"]

@@ -39,7 +39,7 @@ def estimates(analysis: Analysis, compare: bool) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--draws", type=int, default=150)
     options = parser.parse_args()
     cohort = read(options.data)
     rng = np.random.default_rng(0)

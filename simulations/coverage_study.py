@@ -20,7 +20,7 @@ from samgep.simulations import Scenario, draw_counts, feature_names
 from samgep.stats._scores import auc
 
 PATIENTS, CHARTS = 1000, 100
-SHORTEST, LONGEST, LANDMARK = 4, 14, 8
+SHORTEST, LONGEST, LANDMARK = 3, 9, 6
 TRUTH_PATIENTS = 400_000
 TARGETS = ("incidence", "rate", "hazard_ratio")
 METHODS = ("corrected", "reviewed", "plug_in")
@@ -39,7 +39,7 @@ class Setting:
     """How the first and the second half of the charts are chosen."""
 
 
-CLEAR = Scenario(features=20, informative=10, effect=1.2)
+CLEAR = Scenario(features=15, informative=10, effect=1.2)
 COVERAGE = {
     "misspecified": Setting(
         replace(CLEAR, counts="log-t", autocorrelation=0.8), frailty=1.0, coded=(0.7, 0.7)
@@ -56,9 +56,9 @@ WIDTH |= {
 
 
 def draw_states(frailty: float, patients: int, rng: np.random.Generator) -> pd.DataFrame:
-    """An episode begins with chance 0.08 a period, halved in arm 1, and goes on with chance 0.4."""
+    """An episode begins with chance 0.1 a period, halved in arm 1, and goes on with chance 0.4."""
     arm = rng.integers(2, size=patients)
-    odds = 0.08 / 0.92 * np.exp(frailty * rng.standard_normal(patients))
+    odds = 0.1 / 0.9 * np.exp(frailty * rng.standard_normal(patients))
     begins = odds / (1 + odds) * 0.5**arm
     states = np.zeros((patients, LONGEST + 1), dtype=bool)
     for time in range(1, LONGEST + 1):
@@ -180,14 +180,14 @@ def informed_gain(runs: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--replicates", type=int, default=500, help="the width scenarios get 6%%")
+    parser.add_argument("--replicates", type=int, default=500, help="the width scenarios get one in twenty")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=[*COVERAGE, *WIDTH], help="rerun these, keep the rest")
     options = parser.parse_args()
     scenarios = COVERAGE | WIDTH
     files = {name: options.out / "replicates" / f"{name}.csv.gz" for name in scenarios}
     for name in options.only or scenarios:
-        count = options.replicates if name in COVERAGE else max(options.replicates * 6 // 100, 2)
+        count = options.replicates if name in COVERAGE else max(options.replicates // 20, 2)
         # Every replicate refits on its own labels; this fit supplies only the embeddings and the scaling.
         model = samgep.SAMGEP().fit(
             draw_cohort(scenarios[name], np.random.default_rng(2**31)).keep_labels(range(CHARTS))

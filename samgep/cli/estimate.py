@@ -1,14 +1,21 @@
 """samgep estimate"""
 
 import sys
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from samgep._errors import InputError
 from samgep.cli import _options as options
 from samgep.cli import _review_log as review
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from samgep.estimate import Analysis
 
 
 def command(
@@ -58,18 +65,7 @@ def command(
     }
     analysis = Analysis(fitted, cohort, review_log, **settings)
 
-    results = {"cumulative_incidence": analysis.cumulative_incidence(by, compare=compare)}
-    if terms:
-        # A covariate is constant within its own groups, so its ratio is across them.
-        within = [name for name in by if name.casefold() not in map(str.casefold, terms)]
-        results["hazard_ratio"] = analysis.hazard_ratio(terms, within, compare=compare)
-    try:
-        results["mean_episodes"] = analysis.mean_episodes(by, compare=compare)
-        results["episode_rate"] = analysis.episode_rate(by, compare=compare)
-        if len(by) == 1:
-            results["rate_ratio"] = analysis.rate_ratio(by[0], compare=compare)
-    except InputError as error:
-        print(f"Not everything about episodes was estimated. {error}", file=sys.stderr)
+    results = _estimate(analysis, by, terms, compare, curve_needed=plot is not None)
 
     outputs = [path for path in (out, plot) if path]
     with atomic_files(*outputs) as scratch:
@@ -91,3 +87,33 @@ def command(
         review.print_table(analysis.landmarks(part) if "time" in part else part)
     if outputs:
         print(f"\nWrote {' and '.join(map(str, outputs))}")
+
+
+def _estimate(
+    analysis: "Analysis", by: list[str], terms: list[str], compare: bool, curve_needed: bool
+) -> dict[str, "pd.DataFrame"]:
+    """Every target that the labels support. One that was asked for by an option must be among them."""
+    # A covariate is constant within its own groups, so its ratio is across them.
+    within = [name for name in by if name.casefold() not in map(str.casefold, terms)]
+    targets = {
+        "cumulative_incidence": partial(analysis.cumulative_incidence, by),
+        "mean_episodes": partial(analysis.mean_episodes, by),
+        "episode_rate": partial(analysis.episode_rate, by),
+    }
+    if len(by) == 1:
+        targets["rate_ratio"] = partial(analysis.rate_ratio, by[0])
+    if terms:
+        targets["hazard_ratio"] = partial(analysis.hazard_ratio, terms, within)
+    results, failed = {}, defaultdict(list)
+    for name, target in targets.items():
+        try:
+            results[name] = target(compare=compare)
+        except InputError as error:
+            if name == "hazard_ratio" or (name == "cumulative_incidence" and curve_needed):
+                raise
+            failed[str(error)].append(name.replace("_", " "))
+    if not results:
+        raise InputError(next(iter(failed)))
+    for reason, names in failed.items():
+        print(f"Not estimated: {', '.join(names)}. {reason}", file=sys.stderr)
+    return results

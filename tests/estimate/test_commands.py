@@ -75,6 +75,16 @@ def test_a_first_round_needs_no_labels_and_no_model(run_cli, trial, tmp_path):
     assert (len(log), set(log["round"]), set(log["probability"])) == (20, {1}, {0.1})
 
 
+def test_targets_that_the_labels_cannot_support_are_named(run_cli, folder):
+    path, _ = folder
+    frame = pd.read_csv(path / "trial.csv", **IDS)
+    later = frame.groupby("patient")["label"].cumsum() > frame["label"]
+    frame.assign(label=frame["label"].mask(later)).to_csv(path / "trial.csv", index=False)
+    status, printed, error = run_cli("estimate", path / "model.samgep", path / "trial.csv")
+    assert status == 0 and "Cumulative incidence" in printed and "Episode rate" not in printed
+    assert "Not estimated: mean episodes, episode rate. Unlabelled periods come just after" in error
+
+
 def test_refusals_and_projections_write_nothing(run_cli, folder):
     path, _ = folder
     table, model, out = path / "trial.csv", path / "model.samgep", path / "out.csv"

@@ -1,0 +1,4 @@
+library(testthat)
+library(samgepr)
+
+test_check("samgepr")

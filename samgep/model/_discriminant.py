@@ -27,6 +27,10 @@ def _whitener(records: Records, memory: float) -> sparse.csr_array:
     return sparse.diags_array([stretch, -(carried * stretch)[1:]], offsets=[0, -1], format="csr")
 
 
+def _column_squares(matrix: sparse.csr_array) -> Floats:
+    return np.bincount(matrix.indices, matrix.data**2, matrix.shape[1])
+
+
 @dataclass(frozen=True)
 class Signal:
     """The regression of the counts on the state: its slopes, and the state's sum of squares.
@@ -54,7 +58,7 @@ class Background:
         inverse = np.linalg.pinv(design.T @ design, rcond=1e-12, hermitian=True)
         moments = (counts.T @ design).T
         trend = inverse @ moments
-        squares = np.bincount(counts.indices, counts.data**2, counts.shape[1])
+        squares = sum(_column_squares(block.counts) for block in records.blocks())
         variance = np.maximum(squares - (moments * trend).sum(axis=0), 0) / records.n_rows
         variance[variance <= 1e-10 * squares / records.n_rows] = 0
         # Log counts share a scale, on which a rare feature says less. Other features may have any scale.
@@ -88,7 +92,7 @@ class Background:
         expected = np.column_stack([trends, np.add.reduceat(state**2, records.offsets[:-1])])
         loadings = np.vstack([self.trend, slopes])
         squares = (loadings * (expected.T @ expected @ loadings - 2 * (sums.T @ expected).T)).sum(axis=0)
-        squares += np.bincount(sums.indices, sums.data**2, len(slopes))
+        squares += _column_squares(sums)
         independent = information * np.diag(self.covariance) + 1e-12
         return Signal(slopes / self.unit, information, np.maximum(squares / self.unit**2 / independent, 1))
 

@@ -1,61 +1,23 @@
 """The choices made once from the training cohort, and applied to every cohort after it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numba import njit
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.data._cohort_columns import find_columns
+from samgep.model._clock import Clock
 from samgep.model._records import Records
 
 MAX_LEVELS = 30
 # In multiples of the geometric mean of a feature's non-zero log counts.
 CEILING = 2.5
-GRID_TOLERANCE = 0.02
-STEPS_TO_JUDGE_UNIT = 8
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Time in periods since the earliest training row. `regular` if every step was a whole number of them."""
-
-    origin: float
-    period: float
-    regular: bool
-    has_gaps: bool
-
-    @classmethod
-    def fit(cls, cohort: Cohort) -> "Clock":
-        period = cohort.period
-        gaps = _snapped(cohort.steps / period)
-        return cls(float(cohort.time.min()), period, bool((gaps % 1 == 0).all()), bool((gaps > 1).any()))
-
-    def times(self, cohort: Cohort) -> Floats:
-        return np.maximum(np.round((cohort.time - self.origin) / self.period, 9), 0.0)
-
-    def gaps(self, cohort: Cohort) -> Floats:
-        gaps = _snapped(cohort.steps / self.period)
-        steps = gaps[gaps > 0]
-        if self.regular:
-            off_grid = (steps % 1 != 0).sum() > len(steps) / 2
-            other_unit = off_grid or (len(steps) >= STEPS_TO_JUDGE_UNIT and steps.min() > 1.5)
-        else:
-            other_unit = len(steps) >= STEPS_TO_JUDGE_UNIT and not 1 / 6 < np.median(steps) < 6
-        if other_unit:
-            raise InputError(
-                f"The time column moves in steps of {cohort.period:g}, but the model was fitted on steps of "
-                f"{self.period:g}. Give times in the unit and period of the training cohort."
-            )
-        return gaps
-
-
-def _snapped(gaps: Floats) -> Floats:
-    whole = np.round(gaps)
-    return np.where((whole > 0) & (np.abs(gaps - whole) < GRID_TOLERANCE), whole, gaps)
 
 
 @dataclass(frozen=True)
@@ -116,8 +78,7 @@ class Encoding:
         counts, width = cohort.counts, len(cohort.features)
         logged = np.full(width, bool(log_counts))
         if log_counts is None:
-            logged[counts.indices] = True
-            logged[counts.indices[(counts.data < 0) | (counts.data != np.floor(counts.data))]] = False
+            logged = _are_counts(counts.indices, counts.data, width)
         utilization = _mean_total(cohort, counts) if cohort.utilization is None else cohort.utilization
         positive = utilization[utilization > 0]
         return cls(
@@ -131,11 +92,8 @@ class Encoding:
 
     def with_ceilings(self, cohort: Cohort) -> "Encoding":
         """Bound each logged feature softly, so that one huge count cannot outweigh all other evidence."""
-        counts, width = cohort.counts, len(self.features)
-        log_sizes = np.log(np.log1p(np.abs(counts.data)) + 1e-300)
-        entries = np.maximum(np.bincount(counts.indices, minlength=width), 1)
-        typical = np.exp(np.bincount(counts.indices, log_sizes, width) / entries)
-        return replace(self, ceilings=CEILING * typical)
+        counts = cohort.counts
+        return replace(self, ceilings=CEILING * _typical_logs(counts.indices, counts.data, counts.shape[1]))
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -172,19 +130,52 @@ class Encoding:
     def _transformed(self, cohort: Cohort, counts: sparse.csr_array) -> sparse.csr_array:
         if not self.logged.any():
             return counts
-        logged = self.logged[counts.indices]
-        if (negative := logged & (counts.data < 0)).any():
-            cell = np.argmax(negative)
-            row = int(np.searchsorted(counts.indptr, cell, side="right")) - 1
+        ceilings = np.zeros(len(self.logged)) if self.ceilings is None else self.ceilings
+        values, negative = _logged(counts.indices, counts.data, self.logged, ceilings)
+        if negative >= 0:
+            row = int(np.searchsorted(counts.indptr, negative, side="right")) - 1
             raise InputError(
-                f"Feature {self.features[counts.indices[cell]]!r} is a count, but is {counts.data[cell]:g} "
-                f"in {cohort.describe_row(row)}."
+                f"Feature {self.features[counts.indices[negative]]!r} is a count, but is "
+                f"{counts.data[negative]:g} in {cohort.describe_row(row)}."
             )
-        values = np.log1p(counts.data, out=counts.data.copy(), where=logged)
-        if self.ceilings is not None:
-            ceilings = self.ceilings[counts.indices]
-            np.multiply(np.tanh(values / ceilings), ceilings, out=values, where=logged)
         return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+
+
+# These three are compiled to make no temporary copies of the counts, which fill most of the memory.
+@njit(cache=True)
+def _are_counts(columns: Ints, values: Floats, width: int) -> Bools:
+    seen, whole = np.zeros(width, np.bool_), np.ones(width, np.bool_)
+    for cell in range(len(values)):
+        seen[columns[cell]] = True
+        whole[columns[cell]] &= values[cell] >= 0 and values[cell] == np.floor(values[cell])
+    return seen & whole
+
+
+@njit(cache=True)
+def _typical_logs(columns: Ints, values: Floats, width: int) -> Floats:
+    totals, entries = np.zeros(width), np.zeros(width)
+    for cell in range(len(values)):
+        size = abs(values[cell])
+        totals[columns[cell]] += math.log(math.log(2.0)) if size == 1 else math.log(math.log1p(size) + 1e-300)
+        entries[columns[cell]] += 1
+    return np.exp(totals / np.maximum(entries, 1))
+
+
+@njit(cache=True)
+def _logged(columns: Ints, values: Floats, logged: Bools, ceilings: Floats) -> tuple[Floats, int]:
+    """The transformed values, and the position of a negative count, or -1. A ceiling of 0 is none."""
+    transformed, last_value, last_result = values.copy(), np.zeros(len(logged)), np.zeros(len(logged))
+    for cell in range(len(values)):
+        column, value = columns[cell], values[cell]
+        if logged[column]:
+            if value < 0:
+                return transformed, cell
+            if value != last_value[column]:
+                result, ceiling = math.log1p(value), ceilings[column]
+                last_result[column] = ceiling * math.tanh(result / ceiling) if ceiling else result
+                last_value[column] = value
+            transformed[cell] = last_result[column]
+    return transformed, -1
 
 
 def _positions(present: tuple[str, ...], wanted: tuple[str, ...], kind: str) -> Ints:

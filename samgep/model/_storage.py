@@ -12,10 +12,11 @@ from samgep import __version__
 from samgep._errors import InputError
 from samgep._files import StrPath, atomic_path
 from samgep.model._blend import Blend, Setting
+from samgep.model._clock import Clock
 from samgep.model._context import Context
 from samgep.model._em import Convergence
 from samgep.model._emission import Emission
-from samgep.model._encoding import Clock, Covariate, Encoding
+from samgep.model._encoding import Covariate, Encoding
 from samgep.model._forest import Forest
 from samgep.model._forest_chain import ForestChain
 from samgep.model._mgp import MGP, Projection

@@ -62,6 +62,9 @@ def test_the_unit_of_time_does_not_matter_but_cannot_change(estimator, model, tr
     assert_allclose(table[OUTPUTS], model.predict(Cohort(test))[OUTPUTS], atol=1e-9)
     with pytest.raises(InputError, match="fitted on steps of 1"):
         model.predict(Cohort(other))
+    with pytest.raises(InputError, match="fitted on steps of 1"):
+        model.predict(Cohort(other.iloc[:4].assign(patient=1, time=np.arange(4) * unit)))
+    assert len(model.predict(Cohort(test.iloc[:10].assign(patient=1, time=np.arange(10) * 5 // 2)))) == 10
 
 
 def test_labels_are_used_only_when_asked_for(model, test):

@@ -1,0 +1,63 @@
+"""Time in periods, so that no result depends on its unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from samgep._arrays import Floats
+from samgep._errors import InputError
+from samgep.data import Cohort
+
+GRID_TOLERANCE = 0.02
+FEW_STEPS, MANY_STEPS = 3, 8
+# Days, weeks, months and years are this far apart, or further.
+UNIT_RATIO = 4
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Periods count from the earliest training row. `regular` if each step was a whole number of them."""
+
+    origin: float
+    period: float
+    regular: bool
+    longest_gap: float
+
+    @classmethod
+    def fit(cls, cohort: Cohort) -> "Clock":
+        period = cohort.period
+        gaps = _snapped(cohort.steps / period)
+        return cls(float(cohort.time.min()), period, bool((gaps % 1 == 0).all()), float(gaps.max()))
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.longest_gap > 1
+
+    def times(self, cohort: Cohort) -> Floats:
+        return np.maximum(np.round((cohort.time - self.origin) / self.period, 9), 0.0)
+
+    def gaps(self, cohort: Cohort) -> Floats:
+        gaps = _snapped(cohort.steps / self.period)
+        if self._in_another_unit(gaps[gaps > 0]):
+            raise InputError(
+                f"The time column moves in steps of {cohort.period:g}, but the model was fitted on steps of "
+                f"{self.period:g}. Give times in the unit and period of the training cohort."
+            )
+        return gaps
+
+    def _in_another_unit(self, gaps: Floats) -> bool:
+        if self.regular and (gaps % 1 != 0).sum() > len(gaps) / 2:
+            return True
+        if len(gaps) >= FEW_STEPS and gaps.min() > max(self.longest_gap, 1.5):
+            return True
+        if len(gaps) < MANY_STEPS:
+            return False
+        if self.regular:
+            return bool(gaps.min() >= UNIT_RATIO or np.gcd.reduce(gaps.astype(int)) > 1)
+        # The period is the commonest step, which need not be near the median one.
+        return bool(np.quantile(gaps, 0.05) > UNIT_RATIO or np.quantile(gaps, 0.95) < 1 / UNIT_RATIO)
+
+
+def _snapped(gaps: Floats) -> Floats:
+    whole = np.round(gaps)
+    return np.where((whole > 0) & (np.abs(gaps - whole) < GRID_TOLERANCE), whole, gaps)

@@ -9,9 +9,22 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from samgep._errors import MissingExtraError
+
 FOLDER = Path(__file__).parents[1] / "vignettes"
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FIGURE = re.compile(r"!\[[^\]]*\]\(figures/([^)]+)\)")
+
+
+def run_blocks(text, path):
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        language, code = block.groups()
+        if language == "sh":
+            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
+        else:
+            # Blank lines in front make a traceback point at the vignette's own line.
+            exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, path, "exec"), namespace)
 
 
 @pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)
@@ -21,14 +34,12 @@ def test_vignette_runs_and_draws_its_figures(vignette, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     plt.switch_backend("agg")
     text = vignette.read_text(encoding="utf-8")
-    namespace = {"__name__": "__main__"}
-    for block in BLOCK.finditer(text):
-        language, code = block.groups()
-        if language == "sh":
-            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
-        else:
-            # Blank lines in front make a traceback point at the vignette's own line.
-            exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, vignette, "exec"), namespace)
+    try:
+        run_blocks(text, vignette)
+    except MissingExtraError as error:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(str(error))
     plt.close("all")
 
     drawn = {path.name for path in tmp_path.rglob("*.png")}

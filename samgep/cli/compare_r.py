@@ -41,8 +41,9 @@ def command(
         raise InputError("--variance-power and --method go with --formula.")
     if script and (out or script.resolve() == files[-1].resolve().parent):
         raise InputError("--script takes a folder of its own, and writes nothing to --out.")
-    for name in FILES if out else ():
-        options.refuse_overwrite(out / name, *files)
+    outputs = [out / name for name in FILES] if out else []
+    for path in outputs:
+        options.refuse_overwrite(path, *files)
 
     if formula:
         frame = read_table(files[0], {patient: "id", time: "time"})
@@ -63,7 +64,7 @@ def command(
     if out:
         from samgep.report import plot_r_comparison, save_figure
 
-        with atomic_files(*(out / name for name in FILES)) as (table_path, plot_path):
+        with atomic_files(*outputs) as (table_path, plot_path):
             write_table(table, table_path)
             save_figure(plot_r_comparison(table), plot_path)
     shown = table.drop(columns="note" if not formula else ["member", "note"])

@@ -245,7 +245,7 @@ def _read(
     rows.refuse(codes < 0, ids, "every row needs a patient id")
     times = rows.times(codes)
 
-    scale = np.ones(len(frame))
+    scale: Floats = np.ones(len(frame))
     if variance_power is not None:
         rule = "a variance covariate is a finite number above 0"
         scale = rows.numbers(column(variance_power), rule)

@@ -109,7 +109,7 @@ def fit_gls(
     return GLSFit(
         coefficients=coefficients,
         covariance=(squares / freedom)[:, None, None] * (root @ root.transpose(0, 2, 1)),
-        aliased=~root.any(axis=1),
+        aliased=np.diagonal(root, axis1=1, axis2=2) == 0,
         sigma=np.sqrt(variance) * np.exp(-power * rows.centre),
         phi=np.sign(rho) * np.abs(rho) ** (1 / rows.unit),
         power=power,
@@ -127,5 +127,5 @@ def _predict(rows: Rows, coefficients: Floats) -> Floats:
 
 
 def _residual_freedom(rows: Rows, root: Floats) -> Floats:
-    freedom = rows.total - root.any(axis=1).sum(axis=1)
+    freedom = rows.total - np.count_nonzero(np.diagonal(root, axis1=1, axis2=2), axis=1)
     return np.where(freedom > 0, freedom, rows.total)

@@ -71,7 +71,7 @@ def arrange(
         gap_code=gap_code.astype(np.uint32),
         gap_exponent=gaps / unit,
         gap_sign=1 - 2 * (gaps % 2),
-        gap_weight=np.bincount(gap_code, row_weight),
+        gap_weight=np.bincount(gap_code, row_weight).astype(float),
         unit=unit,
         rho_limits=(-highest if signed else 0.0, highest),
         rho_starts=np.sign(starts) * np.minimum(np.abs(starts) ** (unit / median), highest),

@@ -75,7 +75,9 @@ def ablations(train: samgep.Cohort, test: samgep.Cohort, settings: dict) -> Pred
     yield "exact E-step in place of the window", predict(e_step="exact")
     uncalibrated = {"calibrate": lambda records, probability, centre, precision: centre}
     for name, change in {
-        "no embeddings": patch.object(samgep.Embedding, "for_features", lambda _, f: np.zeros((len(f), 1))),
+        "no embeddings": patch.object(
+            samgep.Embedding, "for_features", lambda _, f, *__: np.zeros((len(f), 1))
+        ),
         "no shrinkage of the weights": patch.object(_discriminant, "EXPECTED_DISTANCE", 1e3),
         "no sparse prior": patch.object(_discriminant, "VARIANCE_MULTIPLES", np.ones(4)),
         "no whitening in time": patch.object(_discriminant, "_memory", lambda *_: 0.0),

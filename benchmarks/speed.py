@@ -1,4 +1,7 @@
-"""CPU time of fit plus predict beside the R package SAMGEP, if installed: `python benchmarks/speed.py DATA`."""
+"""CPU time of fit plus predict beside the R package SAMGEP, if installed.
+
+python benchmarks/speed.py DATA
+"""
 
 import argparse
 import os
@@ -77,7 +80,8 @@ def main() -> None:
             line = f"{name}: {seconds:.3f} s, AUC {runs[0][1]:.3f}"
             if peer:
                 r_seconds, r_auc = peer[setting]
-                line += f"; R, {setting}: {r_seconds:.1f} s, AUC {r_auc:.3f}; {r_seconds / seconds:.0f} times faster"
+                line += f"; R, {setting}: {r_seconds:.1f} s, AUC {r_auc:.3f}"
+                line += f"; {r_seconds / seconds:.0f} times faster"
             print(line if peer else f"{line}; the R package SAMGEP is not installed")
         print(f"First process, compiling: {new_process(arguments.data, folder):.1f} s")
         print(f"Later processes: {new_process(arguments.data, folder):.1f} s")

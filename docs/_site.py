@@ -81,7 +81,8 @@ def commands(group, prefix):
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
             continue
-        yield f"## {prefix} {name}\n\n{command.help}\n\n| argument or option | meaning | default |\n|---|---|---|"
+        yield f"## {prefix} {name}\n\n{command.help}\n"
+        yield "| argument or option | meaning | default |\n|---|---|---|"
         for parameter in command.params:
             spelling = (
                 " / ".join(parameter.opts) if parameter.opts[0].startswith("-") else parameter.name.upper()

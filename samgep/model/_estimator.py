@@ -151,11 +151,7 @@ class SAMGEP(BaseEstimator):
     @property
     def cross_validated_(self) -> pd.DataFrame:
         """Predictions for the reviewed training patients by refits without their labels. Not saved."""
-        if self._training is None:
-            raise AttributeError("A loaded model has no training rows; use samgep.model.cross_fit.")
-        cohort, refit = self._training
-        reviewed = refit.records.reviewed
-        return _table(cohort.select(cohort.patients[reviewed]), refit.posterior(reviewed))
+        return self._held_out(None)
 
     def summary(self) -> Summary:
         """Cross-validated performance, members, feature weights, coefficients, tuning and convergence."""
@@ -170,6 +166,13 @@ class SAMGEP(BaseEstimator):
         published = isinstance(self, PaperSAMGEP)
         fitted = self.encoding_, self.vectors_, self.blend_, self._size
         _storage.write(_storage.Stored(published, parameters, own_embeddings, *fitted, scores), path)
+
+    def _held_out(self, member: str | None) -> pd.DataFrame:
+        if self._training is None:
+            raise AttributeError("A loaded model has no training rows; use samgep.model.cross_fit.")
+        cohort, refit = self._training
+        reviewed = refit.records.reviewed
+        return _table(cohort.select(cohort.patients[reviewed]), refit.posterior(reviewed, member))
 
     def _cross_validated_scores(self) -> tuple[Score, ...]:
         check_is_fitted(self)
@@ -271,7 +274,7 @@ def load(path: StrPath) -> SAMGEP:
     return model
 
 
-def cross_fit(model: SAMGEP, cohort: Cohort, member: str | None = None) -> Posterior:
+def cross_fit(model: SAMGEP, cohort: Cohort) -> Posterior:
     """Every patient's posterior, by a refit of `model` on `cohort` without that patient's labels.
 
     Reviewed and unreviewed patients are treated alike, whichever labels `model` was fitted on.
@@ -285,7 +288,7 @@ def cross_fit(model: SAMGEP, cohort: Cohort, member: str | None = None) -> Poste
     else:
         with one_thread():
             refit = model._prepare(cohort, model.encoding_, model.vectors_)
-    return refit.posterior(np.ones(cohort.n_patients, dtype=bool), member)
+    return refit.posterior(np.ones(cohort.n_patients, dtype=bool))
 
 
 def _table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:

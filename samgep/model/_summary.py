@@ -85,7 +85,8 @@ class Summary:
 def summarise(title: str, encoding: Encoding, blend: Blend, size: Size, scores: tuple[Score, ...]) -> Summary:
     description = (
         f"{title}: {size.patients:,} patients, {size.rows:,} rows, {len(encoding.features):,} features.\n"
-        f"Labels: {size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, {size.case_rows:,} of them 1."
+        f"Labels: {size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, "
+        f"{size.case_rows:,} of them 1."
     )
     if encoding.derives_utilization:
         description += "\nUtilization is each patient's mean total count per period."

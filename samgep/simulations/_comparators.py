@@ -13,10 +13,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from samgep._arrays import Floats, Ints
+from samgep._errors import InputError
 from samgep.chain import Chain
 from samgep.data import Cohort
 from samgep.embeddings import learn_embedding
-from samgep.metrics._members import patient_folds
 from samgep.model._encoding import Encoding
 from samgep.stats._scores import auc
 
@@ -70,7 +70,7 @@ class Design:
         folds: int = FOLDS,
     ) -> Any:
         """The candidate whose mean AUC over held-out patients is highest, before it keeps falling."""
-        fold = patient_folds(self.patient, self.labels, folds)
+        fold = _patient_folds(self.patient, self.labels, folds)
         best, best_score, misses = None, -np.inf, 0
         for candidate in candidates:
             scores = []
@@ -82,6 +82,16 @@ class Design:
             elif (misses := misses + 1) == PATIENCE:
                 break
         return best
+
+
+def _patient_folds(patient: Ints, labels: Floats, folds: int) -> Ints:
+    """A fold for each labelled row. Patients are dealt out in order of their cases, so folds share those."""
+    if min(len(np.unique(patient[labels == label])) for label in (0, 1)) < 2:
+        raise InputError(
+            "Cross-validation needs cases and controls, each from at least two labelled patients."
+        )
+    codes = np.unique(patient, return_inverse=True)[1]
+    return np.argsort(np.argsort(-np.bincount(codes, labels), kind="stable"))[codes] % folds
 
 
 def lasso(design: Design, random_state: int) -> Floats:

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 
 import samgep
@@ -99,15 +98,10 @@ def test_evaluate_members_draws_figure_s1(run_cli, data, tmp_path, options):
     assert (aucs["estimate"] > 0.8).all()
 
 
-def test_members_are_scored_on_patients_whose_labels_were_withheld(data):
-    class Memory(BaseEstimator):
-        def fit(self, cohort):
-            self.known_ = cohort.table(probability=~np.isnan(cohort.labels))
-            return self
-
-        def predict(self, cohort, member):
-            return self.known_[self.known_["patient"].isin(cohort.patients)]
-
-    for table in cross_validate_members(Memory(), data.train).values():
-        assert len(table) == np.isfinite(data.train.labels).sum()
-        assert not table["probability"].any()
+def test_members_have_the_cross_validated_scores_of_the_summary(data):
+    tables = cross_validate_members(samgep.SAMGEP(), data.train)
+    summary = samgep.SAMGEP().fit(data.train).summary().performance.query("metric == 'auc'")
+    expected = summary.set_index("member").loc[["blend", "supervised", "semi_supervised"], "estimate"]
+    assert {len(table) for table in tables.values()} == {np.isfinite(data.train.labels).sum()}
+    aucs = [samgep.metrics.score(data.train, table)["auc"] for table in tables.values()]
+    assert aucs == pytest.approx(expected.tolist(), abs=1e-12)

@@ -180,14 +180,14 @@ def informed_gain(runs: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--replicates", type=int, default=500, help="the width scenarios get one in twenty")
+    parser.add_argument("--replicates", type=int, default=500, help="the width scenarios get one in five")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=[*COVERAGE, *WIDTH], help="rerun these, keep the rest")
     options = parser.parse_args()
     scenarios = COVERAGE | WIDTH
     files = {name: options.out / "replicates" / f"{name}.csv.gz" for name in scenarios}
     for name in options.only or scenarios:
-        count = options.replicates if name in COVERAGE else max(options.replicates // 20, 2)
+        count = options.replicates if name in COVERAGE else max(options.replicates // 5, 2)
         # Every replicate refits on its own labels; this fit supplies only the embeddings and the scaling.
         model = samgep.SAMGEP().fit(
             draw_cohort(scenarios[name], np.random.default_rng(2**31)).keep_labels(range(CHARTS))

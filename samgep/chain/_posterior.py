@@ -1,6 +1,5 @@
 """A distribution over each patient's path, and all that follows from it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,14 +25,6 @@ class Posterior:
     def of(cls, offsets: Ints, steps: Floats) -> "Posterior":
         """One chain, from its rows by previous states."""
         return cls(offsets, steps[None], np.ones((1, len(offsets) - 1)))
-
-    @classmethod
-    def mixture(cls, members: Sequence["Posterior"], weights: Sequence[float] | Floats) -> "Posterior":
-        return cls(
-            members[0].offsets,
-            np.concatenate([member.steps for member in members]),
-            np.concatenate([share * member.weights for member, share in zip(members, weights, strict=True)]),
-        )
 
     @cached_property
     def _summaries(self) -> Floats:

@@ -28,7 +28,7 @@ def _whitener(records: Records, memory: float) -> sparse.csr_array:
 
 
 def _column_squares(matrix: sparse.csr_array) -> Floats:
-    return np.bincount(matrix.indices, matrix.data**2, matrix.shape[1])
+    return np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]).astype(float)
 
 
 @dataclass(frozen=True)

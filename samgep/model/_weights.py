@@ -53,9 +53,8 @@ def distance(contrast: Contrast, vectors: Floats, weights: Floats, floor: float)
     embedded.flat[:: len(embedded) + 1] += max(floor, 1e-12 * abs(embedded.trace()))
     solved = np.linalg.solve(embedded, contrast.difference @ projection)
     direction = vectors @ solved
-    return contrast.difference @ (weights * direction), 2 * direction * (
-        contrast.difference - spread @ solved
-    )
+    gradient = 2 * direction * (contrast.difference - spread @ solved)
+    return float(contrast.difference @ (weights * direction)), gradient
 
 
 def fit_l1_weights(contrast: Contrast, vectors: Floats, l1: float, surrogate: int | None) -> L1Weights:

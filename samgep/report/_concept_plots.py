@@ -24,7 +24,9 @@ def plot_hits(average: pd.DataFrame) -> Figure:
         ax.plot(curve["k"], curve["chance"], ":", color=TRUTH, label="chance")
         _log_ticks(ax, curve["k"])
         ax.set(title=f"{plain(source)}, {_seeds(n_seeds)}", xlabel="k", ylabel="Hits@k%")
-        ax.legend(frameon=False, fontsize=8)
+    lines = {line.get_label(): line for ax in axes for line in ax.lines}
+    named = {name: lines[name] for name in (*methods, "chance")}
+    figure.legend(named.values(), named, loc="outside lower center", ncols=3 * len(sources), frameon=False)
     axes[0].set_ylim(bottom=0)
     return figure
 

@@ -25,7 +25,6 @@ class GLSFit:
 
     coefficients: Floats
     covariance: Floats  # As in nlme, it is scaled by rows / (rows - rank) under ML.
-    aliased: Bools  # Columns that earlier columns explain: their coefficients are 0.
     sigma: Floats
     phi: Floats
     power: Floats
@@ -109,7 +108,6 @@ def fit_gls(
     return GLSFit(
         coefficients=coefficients,
         covariance=(squares / freedom)[:, None, None] * (root @ root.transpose(0, 2, 1)),
-        aliased=np.diagonal(root, axis1=1, axis2=2) == 0,
         sigma=np.sqrt(variance) * np.exp(-power * rows.centre),
         phi=np.sign(rho) * np.abs(rho) ** (1 / rows.unit),
         power=power,

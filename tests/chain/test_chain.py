@@ -84,7 +84,8 @@ def test_window_keeps_the_odds_ratios():
 
 def test_sampled_paths_follow_the_mixture():
     members = [random_chain(seed).exact() for seed in (5, 6)]
-    blend = Posterior.mixture(members, [0.3, 0.7])
+    shares = np.repeat([[0.3], [0.7]], len(OFFSETS) - 1, axis=1)
+    blend = Posterior(OFFSETS, np.concatenate([member.steps for member in members]), shares)
     assert_allclose(summaries(blend), 0.3 * summaries(members[0]) + 0.7 * summaries(members[1]))
     paths = blend.sample(8000, np.random.default_rng(0))[:, RECORDS[2]]
     expected = sum(

@@ -114,7 +114,7 @@ def test_aliased_columns_get_zero_even_from_a_start_that_used_them():
     wider = np.dstack([design[..., :2], 3 * design[..., 1] - 1, 0 * design[..., 0], design[..., 2]])
     start = fit_gls(wider + np.random.default_rng(0).normal(size=wider.shape), *rest)
     for fit in fit_gls(wider, *rest), fit_gls(wider, *rest, start=start):
-        assert fit.aliased[0].tolist() == [False, False, True, True, False]
+        assert (fit.coefficients[0] == 0).tolist() == [False, False, True, True, False]
         assert fit.coefficients[0] == pytest.approx(np.insert(expected.coefficients[0], 2, [0, 0]), rel=1e-6)
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
-from samgep.data._cohort_columns import LARGEST_VALUE, Rows, find_columns
+from samgep.data._cohort_columns import LARGEST_VALUE, Rows, find_columns, name_order
 
 
 class Cohort:
@@ -53,7 +53,7 @@ class Cohort:
             columns = find_columns(frame, [features] if isinstance(features, str) else list(features))
         if reused := [name for name in columns if name in taken]:
             raise InputError(f"Column {listed(reused)} has another role and cannot also be a feature.")
-        columns.sort(key=str)
+        columns.sort(key=name_order)
         self.features = _feature_names(columns)
         self.counts = self._in_row_order(rows.counts(frame, columns).tocsr())
 
@@ -85,7 +85,7 @@ class Cohort:
                 f"Feature {names[matrix.indices[cell]]!r} has {matrix.data[cell]} in {rows.describe(row)}: "
                 "a feature is a finite number."
             )
-        by_name = np.argsort(names)
+        by_name = sorted(range(len(names)), key=lambda column: name_order(names[column]))
         cohort.features = _feature_names(names[by_name])
         position = np.argsort(by_name).astype(np.int32)
         matrix = sparse.csr_array(

@@ -13,6 +13,11 @@ DAYS_PER_MONTH = 365.25 / 12
 LARGEST_VALUE = 1e15
 
 
+def name_order(name: Hashable) -> tuple[str, str]:
+    """A sort key that a header's letter case does not change: the forest's draws follow the order."""
+    return str(name).casefold(), str(name)
+
+
 def find_columns(frame: pd.DataFrame, names: Sequence[Hashable], required: bool = True) -> list[Hashable]:
     """The frame's own spelling of each name, whatever its letter case or padding."""
     spellings: dict[str, list[Hashable]] = {}

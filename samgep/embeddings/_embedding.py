@@ -92,13 +92,18 @@ class Embedding:
     def for_features(self, names: Iterable[object], dimensions: int = 10) -> Floats:
         """Principal-component scores over these features, as (features, at most `dimensions`).
 
+        A feature with no exact match takes the one name that differs only in letter case.
         Components without variance are left out; if that is all of them, one column of ones remains.
         """
         if dimensions < 1:
             raise InputError(f"dimensions must be 1 or more, not {dimensions}.")
-        rows = self.positions(names)
+        folded = self.names.to_series(index=self.names.str.casefold())
+        recased = folded[~folded.index.duplicated(keep=False)]
+        rows = self.positions(
+            name if name in self.names else recased.get(name.casefold(), name) for name in map(str, names)
+        )
         # In name order, even rounding and ties are the same however the rows were given.
-        order = np.argsort(self.names.to_numpy()[rows])
+        order = np.lexsort((self.names[rows], folded.index[rows]))
         return principal_scores(self.vectors[rows[order]], dimensions)[np.argsort(order)]
 
     def __len__(self) -> int:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from samgep._errors import InputError
 from samgep.data import Omop, connect, is_omop, read_table
+from samgep.data._header import fold
 from samgep.data._tables import Source
 
 CONCEPT = ("concept", "code", "concept_id")
@@ -16,6 +17,7 @@ def read_sets(source: Source) -> dict[str, list[str]]:
     """Each set's concepts, from a table with one row per member: `concept`, and `set` or `phenotype`.
 
     With both `set_id` and `set_name`, the id tells sets apart and the name labels them.
+    Set names that differ only in letter case or spacing are one set.
     """
     table = read_table(
         source,
@@ -24,7 +26,7 @@ def read_sets(source: Source) -> dict[str, list[str]]:
     )
     if (orphans := table["set"].isna() & table["concept"].notna()).any():
         raise InputError(f"The concept {table['concept'][orphans].iloc[0]!r} is on a row that names no set.")
-    groups = table.groupby("set")
+    groups = table.groupby(table["set"].map(fold, na_action="ignore"))
     labels = groups["set"].first()
     for column in table.columns[table.columns.str.fullmatch(r"(?i)set[ _]?name")]:
         names = groups[column].first().fillna(labels)

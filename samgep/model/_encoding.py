@@ -11,7 +11,7 @@ from scipy import sparse
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
-from samgep.data._cohort_columns import find_columns
+from samgep.data._cohort_columns import find_columns, name_order
 from samgep.model._clock import Clock
 from samgep.model._records import Records
 
@@ -87,7 +87,7 @@ class Encoding:
             Clock.fit(cohort),
             cohort.utilization is None,
             float(positive.min()) if len(positive) else 1.0,
-            tuple(Covariate.fit(cohort.baseline[name]) for name in sorted(cohort.baseline)),
+            tuple(Covariate.fit(cohort.baseline[name]) for name in sorted(cohort.baseline, key=name_order)),
         )
 
     def with_ceilings(self, cohort: Cohort) -> "Encoding":

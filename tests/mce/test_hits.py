@@ -143,6 +143,8 @@ def test_sets_from_a_file(tmp_path):
     path = tmp_path / "sets.csv"
     path.write_text("Set_ID,set_name,Code\n1,Other,001.0\n1,Other,NA\n1,Other,NA\n2,Other,None\n3,Empty,\n")
     assert read_sets(path) == {"Other (1)": ["001.0", "NA"], "Other (2)": ["None"], "Empty": []}
+    path.write_text("set,concept\nHeart failure,I50\nHEART  FAILURE,I11\n")
+    assert read_sets(path) == {"Heart failure": ["I50", "I11"]}
     path.write_text("phenotype,concept\nA,1\n,2\n")
     with pytest.raises(InputError, match="'2' is on a row that names no set"):
         read_sets(path)

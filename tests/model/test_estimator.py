@@ -211,6 +211,14 @@ def test_extra_and_recased_features_change_nothing(model, test):
     pd.testing.assert_frame_equal(table, model.predict(Cohort(test)))
 
 
+def test_the_letter_case_of_headers_does_not_change_a_fit(estimator, train):
+    vectors = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 12)), index=train.columns[4:])
+    cohorts = Cohort(train), Cohort(train.rename(columns={"f007": "F007", "f015": "F015"}))
+    for embeddings in (None, vectors):
+        tables = [estimator(embeddings=embeddings).fit(cohort).predict(cohort) for cohort in cohorts]
+        assert_allclose(tables[0][OUTPUTS], tables[1][OUTPUTS], atol=1e-9)
+
+
 def test_too_many_features_are_refused(estimator):
     frame = pd.DataFrame({"patient": [1, 2], "time": 0, "label": [0, 1]})
     with pytest.raises(InputError, match="limit is 5,000"):

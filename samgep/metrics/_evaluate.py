@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from samgep._errors import InputError, listed
-from samgep._progress import track
 from samgep.data import Cohort
 from samgep.metrics._matching import beside_truth
 from samgep.metrics._scorer import Scorer
+from samgep.stats._bootstrap import REPLICATES, TAILS, times_drawn
 
 FEWEST_REPLICATES, MOST_REPLICATES = 100, 100_000
-TAILS = (0.025, 0.975)
-CELLS_AT_ONCE = 500_000
 
 
 def score(
@@ -29,7 +27,7 @@ def evaluate(
     *,
     cutoff: float | None = None,
     specificity: float | None = None,
-    replicates: int = 1000,
+    replicates: int = REPLICATES,
     random_state: int = 0,
 ) -> pd.DataFrame:
     """Score predictions on the labelled rows: `metric`, `estimate`, and a 95% interval `low`, `high`.
@@ -54,7 +52,7 @@ def compare(
     *,
     cutoff: float | None = None,
     specificity: float | None = None,
-    replicates: int = 1000,
+    replicates: int = REPLICATES,
     random_state: int = 0,
 ) -> pd.DataFrame:
     """`evaluate` for several methods by name, on the same bootstrap samples.
@@ -90,13 +88,9 @@ def _bootstrap(scorers: Sequence[Scorer], replicates: int, random_state: int) ->
         raise InputError(
             f"The bootstrap takes {FEWEST_REPLICATES} to {MOST_REPLICATES:,} replicates, not {replicates}."
         )
-    rng, patients = np.random.default_rng(random_state), scorers[0].n_patients
-    batch = max(8, CELLS_AT_ONCE // max(patients, scorers[0].n_cases))
+    patients = scorers[0].n_patients
     parts: list[list[pd.DataFrame]] = [[] for _ in scorers]
-    for done in track(range(0, replicates, batch), "Bootstrap batches"):
-        size = min(batch, replicates - done)
-        drawn = rng.integers(patients, size=(patients, size)) * size + np.arange(size)
-        weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+    for weights in times_drawn(patients, scorers[0].n_cases, random_state, replicates):
         for part, scorer in zip(parts, scorers, strict=True):
             part.append(pd.DataFrame(scorer(weights)))
     # One patient resamples to itself, which would pass for a precise estimate.

@@ -1,6 +1,7 @@
 """A fitted model as tables."""
 
 from dataclasses import astuple, dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from samgep.model._cross_fit import CrossFit
 from samgep.model._emission import emission_terms
 from samgep.model._encoding import Encoding
 from samgep.model._mgp import MGP
+from samgep.stats._bootstrap import TAILS, times_drawn
 from samgep.stats._scores import Ranking, ratio
 
-REPLICATES = 400
 SHOWN_FEATURES = 10
 
 
@@ -159,21 +160,19 @@ def cross_validated_scores(cross_fit: CrossFit) -> tuple[Score, ...]:
     records = cross_fit.records.of_patients(patients)
     known, count = records.is_labelled, records.n_patients
     labels, patient = records.labels[known], records.row_patient[known]
-    resampled = np.random.default_rng(cross_fit.seed).multinomial(
-        count, np.full(count, 1 / count), REPLICATES
-    )
-    weights = np.vstack([np.ones(count), resampled]).T
+    rows = np.bincount(patient, minlength=count)
     scores = []
     for member in (None, *cross_fit.refits[0][1].members):
         probability = cross_fit.posterior(patients, member).probability[known]
-        auc, precision = Ranking(labels, probability, patient, count).areas(weights)
+        ranking = Ranking(labels, probability, patient, count)
         errors = np.bincount(patient, (probability - labels) ** 2, count)
-        brier = ratio(errors @ weights, np.bincount(patient, minlength=count) @ weights)
-        for metric, values in {"auc": auc, "average_precision": precision, "brier": brier}.items():
+        weightings = chain([np.ones((count, 1))], times_drawn(count, int(labels.sum()), cross_fit.seed))
+        table = np.hstack([(*ranking.areas(w), ratio(errors @ w, rows @ w)) for w in weightings])
+        for metric, values in zip(("auc", "average_precision", "brier"), table, strict=True):
             scores.append(Score(member or "blend", metric, *_with_interval(values)))
     return tuple(scores)
 
 
 def _with_interval(values: Floats) -> tuple[float, float, float]:
-    low, high = np.nanquantile(values[1:], [0.025, 0.975])
+    low, high = np.nanquantile(values[1:], TAILS)
     return float(values[0]), float(low), float(high)

@@ -41,22 +41,6 @@ class Ranking:
         )
 
 
-def _areas(labels: Floats, scores: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    rows = len(labels)
-    column = np.ones((rows, 1)) if weights is None else weights[:, None]
-    return Ranking(labels, scores, np.arange(rows), rows).areas(column)
-
-
-def auc(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:
+def auc(labels: Floats, scores: Floats) -> float:
     """The probability that a case outranks a control; a tie counts half."""
-    return float(_areas(labels, scores, weights)[0][0])
-
-
-def average_precision(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:
-    """The mean, over cases, of the precision at that case's score."""
-    return float(_areas(labels, scores, weights)[1][0])
-
-
-def brier(labels: Floats, probability: Floats, weights: Floats | None = None) -> float:
-    """The mean squared error of the probabilities."""
-    return float(np.average((probability - labels) ** 2, weights=weights))
+    return float(Ranking(labels, scores, np.zeros(len(labels), dtype=int), 1).areas(np.ones((1, 1)))[0][0])

@@ -6,7 +6,7 @@ from sklearn import metrics as oracle
 import samgep
 from samgep.metrics import beside_truth, compare, score
 from samgep.metrics._scorer import Scorer
-from samgep.stats._scores import auc, average_precision, brier
+from samgep.stats._scores import Ranking, auc
 
 
 def records(seed=0, patients=40, signal=1.5):
@@ -58,20 +58,17 @@ def by_definition(frame):
 def test_weighted_scores_match_scikit_learn(seed):
     frame = records(seed)
     label, probability = frame["label"].to_numpy(), frame["probability"].to_numpy()
-    for weights in (None, np.random.default_rng(seed).poisson(1, len(frame)) * 0.7):
-        for ours, theirs in (
-            (auc, oracle.roc_auc_score),
-            (average_precision, oracle.average_precision_score),
-            (brier, oracle.brier_score_loss),
-        ):
-            expected = theirs(label, probability, sample_weight=weights)
-            assert ours(label, probability, weights) == pytest.approx(expected, abs=1e-12)
+    assert auc(label, probability) == pytest.approx(oracle.roc_auc_score(label, probability), abs=1e-12)
+    weights = np.random.default_rng(seed).poisson(1, len(frame)) * 0.7
+    areas = Ranking(label, probability, np.arange(len(frame)), len(frame)).areas(weights[:, None])
+    for ours, theirs in zip(areas, (oracle.roc_auc_score, oracle.average_precision_score), strict=True):
+        assert ours[0] == pytest.approx(theirs(label, probability, sample_weight=weights), abs=1e-12)
 
 
 def test_ranking_scores_of_one_class_are_undefined():
     assert np.isnan(auc(np.zeros(3), np.arange(3.0)))
     assert np.isnan(auc(np.ones(3), np.arange(3.0)))
-    assert np.isnan(average_precision(np.zeros(3), np.arange(3.0)))
+    assert np.isnan(Ranking(np.zeros(3), np.arange(3.0), np.arange(3), 3).areas(np.ones((3, 1)))).all()
 
 
 @pytest.mark.parametrize("unlabelled", [0, 0.3])

@@ -247,6 +247,9 @@ def test_the_summary_is_cross_validated(estimator, model, train):
         scores["estimate"], roc_auc_score(reviewed["label"], model.cross_validated_["probability"])
     )
     assert scores["low"] < scores["estimate"] < scores["high"]
+    evaluated = samgep.evaluate(Cohort(reviewed), model.cross_validated_).set_index("metric")
+    blend = summary.performance.query("member == 'blend'").set_index("metric")[evaluated.columns]
+    assert_allclose(blend, evaluated.loc[blend.index])
     assert (summary.feature_weights["feature"].head(6) <= "f006").sum() >= 3
     noise = train.assign(label=train["label"] * 0 + np.random.default_rng(0).integers(2, size=len(train)))
     assert estimator().fit(Cohort(noise)).summary().performance["estimate"].iloc[0] < 0.57

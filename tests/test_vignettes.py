@@ -1,4 +1,4 @@
-"""Run every vignette as a reader would: its Python and shell blocks in order, in an empty folder."""
+"""Run the README and every vignette as a reader would: its Python and shell blocks in order, in an empty folder."""
 
 import os
 import re
@@ -27,12 +27,24 @@ def run_blocks(text, path):
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, path, "exec"), namespace)
 
 
-@pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)
-def test_vignette_runs_and_draws_its_figures(vignette, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MPLBACKEND", "agg")
     plt.switch_backend("agg")
+
+
+def test_the_readme_goes_from_the_demo_to_an_estimate(capfd):
+    readme = FOLDER.parent / "README.md"
+    subprocess.run(["samgep", "demo", "--out", "demo"], check=True)
+    run_blocks(readme.read_text(encoding="utf-8"), readme)
+    assert Path("demo/fit/report.html").is_file() and Path("demo/new.csv").is_file()
+    assert capfd.readouterr().out.splitlines()[-2].split() == ["estimate", "low", "high"]
+
+
+@pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)
+def test_vignette_runs_and_draws_its_figures(vignette, tmp_path):
     text = vignette.read_text(encoding="utf-8")
     try:
         run_blocks(text, vignette)

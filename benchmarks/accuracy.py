@@ -1,13 +1,16 @@
 """Test AUC and Brier score with 50 and 100 labelled patients: `python benchmarks/accuracy.py DATA`.
 
+The R package SAMGEP joins on its own cohort, if it is installed.
 With `--ablation`, the default with one part taken away at a time, instead of the other methods.
 """
 
 import argparse
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
+import _r_package
 import numpy as np
 import pandas as pd
 from _cohorts import NAMES, VIGNETTE_SETTINGS, Benchmark
@@ -106,6 +109,18 @@ def draws(data: Path, labels: list[int], orders: int, simulated: bool) -> Iterat
             yield f"{name} {labels[0]}", simulation.train, simulation.test, {}
 
 
+def r_package_scores(data: Path, labels: list[int], orders: int) -> Iterator[tuple]:
+    name = "ms_relapse_sim"
+    benchmark = Benchmark.read(data, name)
+    for count, order in track(list(product(labels, benchmark.review_orders[:orders])), "The R package"):
+        _, probability = _r_package.fit_and_predict(benchmark, order[:count], "fixed")
+        yield f"{name} {count}", "R package, fixed", *scores(benchmark.test["label"], probability)
+
+
+def scores(labels: np.ndarray, probability: np.ndarray) -> tuple[float, float]:
+    return roc_auc_score(labels, probability), brier_score_loss(labels, probability.clip(0, 1))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -117,10 +132,9 @@ def main() -> None:
     cases = list(draws(arguments.data, labels, arguments.orders, arguments.ablation))
     for cell, train, test, settings in track(cases, "Draws"):
         with quiet():
-            for method, p in run(train, test, settings):
-                rows.append(
-                    (cell, method, roc_auc_score(test.labels, p), brier_score_loss(test.labels, p.clip(0, 1)))
-                )
+            rows += [(cell, method, *scores(test.labels, p)) for method, p in run(train, test, settings)]
+    if not arguments.ablation and _r_package.is_installed():
+        rows += r_package_scores(arguments.data, labels, arguments.orders)
     table = pd.DataFrame(rows, columns=["cell", "method", "auc", "brier"])
     for metric, digits in (("auc", 3), ("brier", 4)):
         print(table.pivot_table(metric, "method", "cell", sort=False).round(digits).to_csv(), end="\n\n")

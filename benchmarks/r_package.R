@@ -1,4 +1,4 @@
-# Times the R package SAMGEP on the tables that speed.py writes.
+# Times the R package SAMGEP on the tables that _r_package.py writes.
 # Arguments: the folder, and "fixed" or "tuned". Prints the CPU seconds.
 arguments <- commandArgs(trailingOnly = TRUE)
 read <- function(name) read.csv(file.path(arguments[1], name))

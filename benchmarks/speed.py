@@ -4,9 +4,7 @@ python benchmarks/speed.py DATA
 """
 
 import argparse
-import os
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import pandas as pd
+import _r_package
 from _cohorts import VIGNETTE_SETTINGS, Benchmark
 from sklearn.metrics import roc_auc_score
 
@@ -27,7 +25,6 @@ ESTIMATORS = {
     "published, tuned": (samgep.SAMGEP.paper, "tuned"),
     "default": (samgep.SAMGEP, "tuned"),
 }
-ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 def ours(benchmark: Benchmark, name: str) -> tuple[float, float]:
@@ -38,25 +35,16 @@ def ours(benchmark: Benchmark, name: str) -> tuple[float, float]:
     return time.process_time() - started, roc_auc_score(benchmark.test["label"], table["probability"])
 
 
-def theirs(benchmark: Benchmark, setting: str, folder: Path) -> tuple[float, float]:
-    names = {"patient": "ID", "time": "T", "label": "Y", "utilization": "H"}
-    benchmark.train.rename(columns=names).to_csv(folder / "train.csv", index=False)
-    benchmark.test.rename(columns=names).to_csv(folder / "test.csv", index=False)
-    vectors = benchmark.settings["embeddings"].to_frame().loc[benchmark.train.columns[4:]]
-    vectors.to_csv(folder / "embeddings.csv", index=False)
-    pd.DataFrame({"ID": benchmark.review_orders[0][:50]}).to_csv(folder / "observed.csv", index=False)
-    command = ["Rscript", Path(__file__).with_name("r_package.R"), folder, setting]
-    output = subprocess.run(command, env=ONE_THREAD, check=True, capture_output=True, text=True).stdout
-    return float(output.split()[-1]), roc_auc_score(
-        benchmark.test["label"], pd.read_csv(folder / "predictions.csv")
-    )
+def theirs(benchmark: Benchmark, setting: str) -> tuple[float, float]:
+    seconds, probability = _r_package.fit_and_predict(benchmark, benchmark.review_orders[0][:50], setting)
+    return seconds, roc_auc_score(benchmark.test["label"], probability)
 
 
 def new_process(data: Path, cache: Path) -> float:
     """CPU seconds of a whole process that imports, reads the data, fits the default and predicts."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, __file__, data, "--once"]
-    subprocess.run(command, env=ONE_THREAD | {"NUMBA_CACHE_DIR": str(cache)}, check=True)
+    subprocess.run(command, env=_r_package.ONE_THREAD | {"NUMBA_CACHE_DIR": str(cache)}, check=True)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
@@ -69,11 +57,10 @@ def main() -> None:
     if arguments.once:
         ours(benchmark, "default")
         return
-    probe = ["Rscript", "-e", "library(SAMGEP)"]
-    installed = shutil.which("Rscript") and subprocess.run(probe, capture_output=True).returncode == 0
+    installed = _r_package.is_installed()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        peer = {setting: theirs(benchmark, setting, folder) for setting in ("fixed", "tuned") if installed}
+        peer = {setting: theirs(benchmark, setting) for setting in ("fixed", "tuned") if installed}
         for name, (_, setting) in ESTIMATORS.items():
             runs = [ours(benchmark, name) for _ in range(8)][1:]
             seconds = median(run[0] for run in runs)

@@ -35,7 +35,7 @@ def baselines(train: samgep.Cohort, test: samgep.Cohort) -> Predictions:
     tuned = {"cv": folds, "scoring": "neg_log_loss", "max_iter": 500, "use_legacy_attributes": False}
     for name, model in {
         "lasso": LogisticRegressionCV(
-            Cs=np.logspace(-2, 0.5, 6),
+            Cs=np.logspace(-1.5, 0.5, 6),
             l1_ratios=[1],
             solver="liblinear",
             intercept_scaling=10,

@@ -1,4 +1,4 @@
-"""Run the README and every vignette as a reader would: its Python and shell blocks in order, in an empty folder."""
+"""Run the README and each vignette as a reader would: Python and shell blocks in order, in a new folder."""
 
 import os
 import re

@@ -40,11 +40,11 @@ def theirs(benchmark: Benchmark, setting: str) -> tuple[float, float]:
     return seconds, roc_auc_score(benchmark.test["label"], probability)
 
 
-def new_process(data: Path, cache: Path) -> float:
+def new_process(data: Path, cache: str) -> float:
     """CPU seconds of a whole process that imports, reads the data, fits the default and predicts."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, __file__, data, "--once"]
-    subprocess.run(command, env=_r_package.ONE_THREAD | {"NUMBA_CACHE_DIR": str(cache)}, check=True)
+    subprocess.run(command, env=_r_package.ONE_THREAD | {"NUMBA_CACHE_DIR": cache}, check=True)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
@@ -58,20 +58,19 @@ def main() -> None:
         ours(benchmark, "default")
         return
     installed = _r_package.is_installed()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        peer = {setting: theirs(benchmark, setting) for setting in ("fixed", "tuned") if installed}
-        for name, (_, setting) in ESTIMATORS.items():
-            runs = [ours(benchmark, name) for _ in range(8)][1:]
-            seconds = median(run[0] for run in runs)
-            line = f"{name}: {seconds:.3f} s, AUC {runs[0][1]:.3f}"
-            if peer:
-                r_seconds, r_auc = peer[setting]
-                line += f"; R, {setting}: {r_seconds:.1f} s, AUC {r_auc:.3f}"
-                line += f"; {r_seconds / seconds:.0f} times faster"
-            print(line if peer else f"{line}; the R package SAMGEP is not installed")
-        print(f"First process, compiling: {new_process(arguments.data, folder):.1f} s")
-        print(f"Later processes: {new_process(arguments.data, folder):.1f} s")
+    peer = {setting: theirs(benchmark, setting) for setting in ("fixed", "tuned") if installed}
+    for name, (_, setting) in ESTIMATORS.items():
+        runs = [ours(benchmark, name) for _ in range(8)][1:]
+        seconds = median(run[0] for run in runs)
+        line = f"{name}: {seconds:.3f} s, AUC {runs[0][1]:.3f}"
+        if peer:
+            r_seconds, r_auc = peer[setting]
+            line += f"; R, {setting}: {r_seconds:.1f} s, AUC {r_auc:.3f}"
+            line += f"; {r_seconds / seconds:.0f} times faster"
+        print(line if peer else f"{line}; the R package SAMGEP is not installed")
+    with tempfile.TemporaryDirectory() as cache:
+        print(f"First process, compiling: {new_process(arguments.data, cache):.1f} s")
+        print(f"Later processes: {new_process(arguments.data, cache):.1f} s")
 
 
 if __name__ == "__main__":

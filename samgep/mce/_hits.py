@@ -13,11 +13,11 @@ from samgep._errors import InputError, listed
 from samgep._progress import track
 from samgep.embeddings import Embedding
 from samgep.mce._training import unit_rows
+from samgep.stats._bootstrap import REPLICATES, TAILS
 
 DEFAULT_K = (100, 200, 500, 1000, 2000)
 MIN_SET_FOR_SEVERAL_SEEDS = 10
 BLOCK_CELLS = 2_000_000
-REPLICATES = 1000
 
 
 @dataclass(frozen=True)
@@ -165,5 +165,5 @@ def _mean(scores: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     """The mean of the rows, with a percentile bootstrap interval."""
     draws = rng.integers(len(scores), size=(REPLICATES, len(scores)), dtype=np.int32)
     means = np.column_stack([column.take(draws).mean(axis=1) for column in scores.T])
-    low, high = np.quantile(means, [0.025, 0.975], axis=0)
+    low, high = np.quantile(means, TAILS, axis=0)
     return {"hits": scores.mean(axis=0), "low": low, "high": high}

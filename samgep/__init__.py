@@ -23,7 +23,7 @@ _HOMES = {
     "simulate": "simulations",
     "write_table": "data",
 }
-_SUBMODULES = ("estimate", "mce", "metrics", "model", "r", "report", "simulations")
+_SUBMODULES = ("data", "estimate", "mce", "metrics", "model", "r", "report", "simulations")
 __all__ = [*_HOMES]
 
 

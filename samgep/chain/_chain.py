@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep.chain._posterior import Posterior
 
 
@@ -62,7 +62,7 @@ class Chain:
         return Posterior.of(self.offsets, _couple(self.offsets, self.log_potentials, probability))
 
 
-@njit(cache=True)
+@compiled()
 def _share(zero: float, one: float) -> tuple[float, float]:
     """Of two log weights: the second's share, and the log of their sum."""
     top = max(zero, one)
@@ -72,7 +72,7 @@ def _share(zero: float, one: float) -> tuple[float, float]:
     return (1.0 if one > zero else ratio) / (1.0 + ratio), top + math.log(1.0 + ratio)
 
 
-@njit(cache=True)
+@compiled()
 def _backward(offsets: Ints, potentials: Floats) -> tuple[Floats, Floats]:
     steps = np.empty((len(potentials), 2))
     log_likelihood = np.zeros(len(offsets) - 1)
@@ -89,7 +89,7 @@ def _backward(offsets: Ints, potentials: Floats) -> tuple[Floats, Floats]:
     return steps, log_likelihood
 
 
-@njit(cache=True)
+@compiled()
 def _forward(offsets: Ints, potentials: Floats) -> Floats:
     outputs = np.empty((len(potentials), 3))
     for patient in range(len(offsets) - 1):
@@ -110,7 +110,7 @@ def _forward(offsets: Ints, potentials: Floats) -> Floats:
     return outputs
 
 
-@njit(cache=True)
+@compiled()
 def _window(offsets: Ints, potentials: Floats, openings: Floats) -> Floats:
     pairs = np.empty((len(potentials), 2, 2))
     for patient in range(len(offsets) - 1):
@@ -132,7 +132,7 @@ def _window(offsets: Ints, potentials: Floats, openings: Floats) -> Floats:
     return pairs
 
 
-@njit(cache=True)
+@compiled()
 def _couple(offsets: Ints, potentials: Floats, probability: Floats) -> Floats:
     steps = np.empty((len(potentials), 2))
     for patient in range(len(offsets) - 1):

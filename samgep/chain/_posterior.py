@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Posterior:
         return paths
 
 
-@njit(cache=True)
+@compiled()
 def _summarise(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
     totals = np.zeros((3, steps.shape[1]))
     for member in range(len(steps)):
@@ -79,7 +79,7 @@ def _summarise(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
     return totals
 
 
-@njit(cache=True)
+@compiled()
 def _pairs(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
     pairs = np.zeros((steps.shape[1], 2, 2))
     for member in range(len(steps)):
@@ -95,7 +95,7 @@ def _pairs(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
     return pairs
 
 
-@njit(cache=True)
+@compiled()
 def _draw(offsets: Ints, steps: Floats, members: Ints, uniforms: Floats, path: Ints) -> None:
     for patient in range(len(offsets) - 1):
         state = 0

@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Count dated events or OMOP tables by patient and period, for `samgep fit`."""
     from samgep.data import cohort_from_events, cohort_from_omop, is_omop, write_table
-    from samgep.data._writer import separator_for
+    from samgep.data.tables import separator_for
 
     outputs = [out, calendar] if calendar else [out]
     for position, path in enumerate(outputs):

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from samgep._errors import InputError
-from samgep.cli import _options as options
-from samgep.cli import _review_log as review
+from samgep.cli import _options as options, _review_log as review
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -42,8 +42,7 @@ def command(
     import samgep
     from samgep import metrics
     from samgep.data import read_cohort, write_table
-    from samgep.metrics._files import read_for_scoring
-    from samgep.metrics._scorer import check_f1_rule
+    from samgep.metrics import check_f1_rule, read_for_scoring
 
     if members == bool(predictions):
         raise InputError("Give either files of predictions, or --members to make them by cross-validation.")

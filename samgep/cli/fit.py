@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samgep.cli import _options as options
-from samgep.cli import _review_log as review
+from samgep.cli import _options as options, _review_log as review
 
 
 def _published(text: str) -> Any:
@@ -40,7 +39,7 @@ def command(
     """Fit a model, and write model.samgep, predictions.csv and report.html."""
     from samgep import SAMGEP, Embedding, InputError, read_cohort, write_table
     from samgep._files import atomic_files
-    from samgep.estimate._sampling import read_log
+    from samgep.estimate import read_log
     from samgep.report import write_report
 
     names = "model.samgep", "predictions.csv", "report.html"

@@ -19,8 +19,7 @@ def command(
 ) -> None:
     """Run a simulation study, or resume it, and summarise it."""
     from samgep.report import save_grid_plots
-    from samgep.simulations import run_grid
-    from samgep.simulations._tables import cells
+    from samgep.simulations import cells, run_grid
 
     results = run_grid(config, out, replicates=replicates, jobs=jobs, scheduler=scheduler)
     save_grid_plots(results, out)

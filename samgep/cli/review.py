@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from samgep._errors import InputError
-from samgep.cli import _options as options
-from samgep.cli import _review_log as review
+from samgep.cli import _options as options, _review_log as review
 
 
 def command(

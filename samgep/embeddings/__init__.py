@@ -1,7 +1,32 @@
 """Feature embeddings: the Embedding type, co-occurrence, and PMI-SVD-PCA."""
 
+from samgep.embeddings._decompose import DENSE_SIZE, fix_signs, project_on_eigenvectors
 from samgep.embeddings._embed import embed
 from samgep.embeddings._embedding import Embedding
-from samgep.embeddings._pmi import learn_embedding
+from samgep.embeddings._pmi import learn_embedding, pmi_of_pairs
+from samgep.embeddings._windows import (
+    BLOCK_EVENTS,
+    VISIT,
+    Events,
+    count_pairs,
+    is_visit,
+    open_events,
+    open_omop,
+)
 
-__all__ = ["Embedding", "embed", "learn_embedding"]
+__all__ = [
+    "BLOCK_EVENTS",
+    "DENSE_SIZE",
+    "VISIT",
+    "Embedding",
+    "Events",
+    "count_pairs",
+    "embed",
+    "fix_signs",
+    "is_visit",
+    "learn_embedding",
+    "open_events",
+    "open_omop",
+    "pmi_of_pairs",
+    "project_on_eigenvectors",
+]

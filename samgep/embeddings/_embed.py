@@ -16,8 +16,8 @@ from samgep.embeddings._embedding import Embedding
 from samgep.embeddings._pmi import EIGENVECTORS, pmi_of_pairs
 
 if TYPE_CHECKING:
-    from samgep.data._features import CodeList
-    from samgep.data._tables import Source
+    from samgep.data.events import CodeList
+    from samgep.data.tables import Source
 
 
 def embed(
@@ -46,7 +46,7 @@ def embed(
         code: its column of codes.
     """
     from samgep.data import is_omop
-    from samgep.data._features import read_code_list
+    from samgep.data.events import read_code_list
     from samgep.embeddings._windows import open_events, open_omop
 
     if not 1 <= dimensions <= EIGENVECTORS:

@@ -10,7 +10,7 @@ from scipy import sparse
 from samgep._arrays import Floats
 from samgep.embeddings._decompose import DENSE_SIZE, project_on_eigenvectors
 from samgep.embeddings._embedding import Embedding
-from samgep.stats._gram import gram
+from samgep.stats import gram
 
 if TYPE_CHECKING:
     from samgep.data import Cohort

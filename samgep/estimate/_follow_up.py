@@ -10,7 +10,7 @@ from samgep._errors import InputError, listed
 from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.estimate._histories import Histories
-from samgep.model._labels import implied_labels
+from samgep.model import implied_labels
 
 Clock = Literal["auto", "shared", "first_row", "delayed_entry"]
 Outcome = Literal["first_event", "episodes", "rate"]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Bools
+from samgep._columns import find_columns
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
-from samgep.data._cohort_columns import find_columns
 
 Names = str | Sequence[str] | None
 MOST_LEVELS = 50

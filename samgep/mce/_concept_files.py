@@ -7,8 +7,7 @@ import pandas as pd
 
 from samgep._errors import InputError
 from samgep.data import Omop, connect, is_omop, read_table
-from samgep.data._header import fold
-from samgep.data._tables import Source
+from samgep.data.tables import Source, fold
 
 CONCEPT = ("concept", "code", "concept_id")
 

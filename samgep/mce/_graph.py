@@ -11,7 +11,7 @@ from samgep._arrays import Bools, Floats
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data import Omop, connect, read_edges
-from samgep.data._tables import Source
+from samgep.data.tables import Source
 
 HIERARCHICAL = r"(?i)is[ _-]?a|subsumes|sub[ _-]?class[ _-]?of|(?:has[ _-]?)?(?:parent|child)(?:[ _-]?of)?"
 

@@ -5,8 +5,7 @@ from scipy.sparse.linalg import eigsh
 
 from samgep._arrays import Floats
 from samgep._errors import InputError
-from samgep.embeddings import Embedding
-from samgep.embeddings._decompose import DENSE_SIZE, fix_signs, project_on_eigenvectors
+from samgep.embeddings import DENSE_SIZE, Embedding, fix_signs, project_on_eigenvectors
 from samgep.mce._graph import Graph
 from samgep.mce._kernels import NEGATIVES, random_walks, train_edges, train_sequences
 from samgep.mce._training import (

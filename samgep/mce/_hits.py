@@ -6,14 +6,14 @@ from zlib import crc32
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep._errors import InputError, listed
 from samgep._progress import track
 from samgep.embeddings import Embedding
 from samgep.mce._training import unit_rows
-from samgep.stats._bootstrap import REPLICATES, TAILS
+from samgep.stats import REPLICATES, TAILS
 
 DEFAULT_K = (100, 200, 500, 1000, 2000)
 MIN_SET_FOR_SEVERAL_SEEDS = 10
@@ -142,7 +142,7 @@ def _found(
     return np.vstack(found)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count(distance: Floats, of_members: Floats, depths: Ints) -> Floats:
     """Each row of `distance` is sorted as far as the last depth."""
     found = np.empty((len(distance), len(depths)))

@@ -1,9 +1,9 @@
 """Compiled random walks and gradient steps. All release the GIL, so threads can share the vectors."""
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 
 NEGATIVES = 5
 TILE = 16
@@ -12,8 +12,8 @@ MAX_NEGATIVES = 48
 GLOVE_POWER = 0.75
 REJECTIONS = 16
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-_inline = njit(inline="always", fastmath=True, error_model="numpy")
+_kernel = compiled(fastmath=True, error_model="numpy")
+_inline = compiled(inline="always", fastmath=True, error_model="numpy")
 
 
 @_inline

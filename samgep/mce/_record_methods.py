@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from samgep.embeddings import Embedding
-from samgep.embeddings._decompose import project_on_eigenvectors
-from samgep.embeddings._pmi import pmi_of_pairs
+from samgep.embeddings import Embedding, pmi_of_pairs, project_on_eigenvectors
 from samgep.mce._kernels import TILE, shuffled_pieces, train_glove, train_sequences
 from samgep.mce._records import Records
 from samgep.mce._training import (

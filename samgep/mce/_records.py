@@ -12,16 +12,8 @@ from samgep._arrays import Ints
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep._progress import track
-from samgep.data._tables import Reader, Source
-from samgep.embeddings._windows import (
-    BLOCK_EVENTS,
-    VISIT,
-    Events,
-    count_pairs,
-    is_visit,
-    open_events,
-    open_omop,
-)
+from samgep.data.tables import Reader, Source
+from samgep.embeddings import BLOCK_EVENTS, VISIT, Events, count_pairs, is_visit, open_events, open_omop
 
 VISIT_COLUMNS = ("visit", "visit_id", "visit_occurrence_id")
 

@@ -9,7 +9,7 @@ from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.metrics._matching import beside_truth
 from samgep.metrics._scorer import Scorer
-from samgep.stats._bootstrap import REPLICATES, TAILS, times_drawn
+from samgep.stats import REPLICATES, TAILS, times_drawn
 
 FEWEST_REPLICATES, MOST_REPLICATES = 100, 100_000
 

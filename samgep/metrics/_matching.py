@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
+from samgep._columns import find_columns
 from samgep._errors import InputError
 from samgep.data import Cohort
-from samgep.data._cohort_columns import find_columns
 
 ROUNDING = 1e-6
 LARGEST = {"probability": 1, "cumulative_probability": 1, "expected_episodes": np.inf}

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
-from samgep.stats._scores import Ranking, ratio
+from samgep.stats import Ranking, ratio
 
 DEFAULT_CUTOFF = 0.5
 

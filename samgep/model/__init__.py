@@ -1,7 +1,17 @@
 """The SAMGEP estimator and its file format, and GLS by formula."""
 
+from samgep.model._encoding import Encoding as Encoding
 from samgep.model._estimator import SAMGEP, PaperSAMGEP, cross_fit, load
-from samgep.model._formula import GLSResult, gls
+from samgep.model._labels import implied_labels as implied_labels
 from samgep.model._summary import Summary
+from samgep.model.regression import GLSResult, gls
 
-__all__ = ["SAMGEP", "GLSResult", "PaperSAMGEP", "Summary", "cross_fit", "gls", "load"]
+__all__ = [
+    "SAMGEP",
+    "GLSResult",
+    "PaperSAMGEP",
+    "Summary",
+    "cross_fit",
+    "gls",
+    "load",
+]

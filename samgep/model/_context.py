@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep.model._records import Records
 
 PAST_DECAY = 0.7
@@ -52,7 +52,7 @@ class Context:
         return np.repeat(np.arange(inputs.shape[1]), odds)[: None if future else -self.width]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_neighbours(inputs: Floats, gap: Floats, width: int) -> None:
     """A fading sum of the earlier rows, and a fading mean of this row and the later ones."""
     now = inputs.shape[1] - 3 * width

@@ -10,7 +10,7 @@ from samgep._arrays import Floats, Ints
 from samgep._progress import track
 from samgep.model._mgp import Projection, trend_design
 from samgep.model._records import Records
-from samgep.stats._gram import gram
+from samgep.stats import gram
 
 MAX_MEMORY = 0.9
 # The prior: weights of this total squared distance between the classes, shared equally by the features.

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats
+from samgep._compile import compiled
 from samgep.model._records import Records
 from samgep.model._states import labelled_pairs
 from samgep.stats import GLSFit, fit_gls
@@ -120,7 +120,7 @@ def _normalised(fit: GLSFit, design: Floats, scores: Floats, log_scale: Floats) 
     return _scale_residuals(means, np.ascontiguousarray(scores), log_scale, fit.sigma, fit.power)
 
 
-@njit(cache=True)
+@compiled()
 def _scale_residuals(
     means: Floats, scores: Floats, log_scale: Floats, sigma: Floats, power: Floats
 ) -> Floats:
@@ -144,7 +144,7 @@ def _lag_one_slopes(pairs: Floats, gap: Floats, residuals: Floats) -> Floats:
     return np.clip(products / (squares + 1e-30), -MAX_AUTOCORRELATION, MAX_AUTOCORRELATION)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _log_densities(
     residuals: Floats, gap: Floats, autocorrelation: Floats, whitener: Floats, constants: Floats
 ) -> Floats:

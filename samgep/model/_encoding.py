@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
+from samgep._columns import find_columns, name_order
+from samgep._compile import compiled
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
-from samgep.data._cohort_columns import find_columns, name_order
 from samgep.model._clock import Clock
 from samgep.model._records import Records
 
@@ -142,7 +142,7 @@ class Encoding:
 
 
 # These three are compiled to make no temporary copies of the counts, which fill most of the memory.
-@njit(cache=True)
+@compiled()
 def _are_counts(columns: Ints, values: Floats, width: int) -> Bools:
     seen, whole = np.zeros(width, np.bool_), np.ones(width, np.bool_)
     for cell in range(len(values)):
@@ -151,7 +151,7 @@ def _are_counts(columns: Ints, values: Floats, width: int) -> Bools:
     return seen & whole
 
 
-@njit(cache=True)
+@compiled()
 def _typical_logs(columns: Ints, values: Floats, width: int) -> Floats:
     totals, entries = np.zeros(width), np.zeros(width)
     for cell in range(len(values)):
@@ -161,7 +161,7 @@ def _typical_logs(columns: Ints, values: Floats, width: int) -> Floats:
     return np.exp(totals / np.maximum(entries, 1))
 
 
-@njit(cache=True)
+@compiled()
 def _logged(columns: Ints, values: Floats, logged: Bools, ceilings: Floats) -> tuple[Floats, int]:
     """The transformed values, and the position of a negative count, or -1. A ceiling of 0 is none."""
     transformed, last_value, last_result = values.copy(), np.zeros(len(logged)), np.zeros(len(logged))

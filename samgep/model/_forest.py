@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep._errors import InputError
 
 BINS = 16
@@ -56,7 +56,7 @@ class Forest:
         return _votes(self.roots[:trees], self.column, self.value, self.child, inputs)
 
 
-@njit(cache=True)
+@compiled()
 def _bin(columns: Floats, ordered: Floats) -> tuple[Floats, Ints]:
     """Cut each column midway between distinct values, evenly in their rank."""
     cuts = np.full((len(columns), BINS - 1), np.inf, np.float32)
@@ -75,7 +75,7 @@ def _bin(columns: Floats, ordered: Floats) -> tuple[Floats, Ints]:
     return cuts, binned
 
 
-@njit(cache=True)
+@compiled()
 def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) -> tuple[Ints, Floats, Ints]:
     np.random.seed(seed)
     most = 2 * len(rows) // LEAF_ROWS + 2
@@ -131,7 +131,7 @@ def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) 
     return column[:nodes], value[:nodes], child[:nodes]
 
 
-@njit(cache=True)
+@compiled()
 def _votes(roots: Ints, column: Ints, value: Floats, child: Ints, inputs: Floats) -> Floats:
     votes = np.empty((len(roots), len(inputs)), np.float32)
     lanes = 64

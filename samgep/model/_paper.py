@@ -14,7 +14,7 @@ from samgep.model._mgp import MGP, Projection
 from samgep.model._records import Records
 from samgep.model._states import StateForm, States
 from samgep.model._weights import Contrast, L1Weights, fit_l1_weights
-from samgep.stats._scores import auc
+from samgep.stats import auc
 
 FOLDS = 5
 EM_STEPS = 10

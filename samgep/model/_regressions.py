@@ -13,9 +13,7 @@ from samgep.model._estimator import SAMGEP, _check_size
 from samgep.model._labels import require_both_classes
 from samgep.model._mgp import MGP
 from samgep.model._threads import one_thread
-from samgep.stats import GLSFit
-from samgep.stats._logistic import LogisticFit
-from samgep.stats._recording import recording
+from samgep.stats import GLSFit, LogisticFit, recording
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep.model._records import Records
-from samgep.stats._logistic import LogisticFit, fit_logistic
+from samgep.stats import LogisticFit, fit_logistic
 
 # Where no labelled step leaves a state, isolated labels stand in for such steps, with this weight.
 STAND_IN_WEIGHT = 0.5
@@ -128,7 +128,7 @@ def log_prior(offsets: Ints, log_potentials: Floats) -> Floats:
     return np.log(_propagate(offsets, np.exp(log_potentials)) + 1e-300)
 
 
-@njit(cache=True)
+@compiled()
 def _propagate(offsets: Ints, steps: Floats) -> Floats:
     marginal = np.empty((len(steps), 2))
     for patient in range(len(offsets) - 1):

@@ -23,8 +23,7 @@ from samgep.model._mgp import MGP, Projection
 from samgep.model._states import StateForm, States
 from samgep.model._summary import Score, Size
 from samgep.model._weights import L1Weights
-from samgep.stats import GLSFit
-from samgep.stats._logistic import LogisticFit
+from samgep.stats import GLSFit, LogisticFit
 
 FORMAT = "samgep-model"
 FORMAT_VERSION = 1

@@ -12,8 +12,7 @@ from samgep.model._cross_fit import CrossFit
 from samgep.model._emission import emission_terms
 from samgep.model._encoding import Encoding
 from samgep.model._mgp import MGP
-from samgep.stats._bootstrap import TAILS, times_drawn
-from samgep.stats._scores import Ranking, ratio
+from samgep.stats import TAILS, Ranking, ratio, times_drawn
 
 SHOWN_FEATURES = 10
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from samgep._arrays import Floats
 from samgep.model._records import Records
-from samgep.stats._gram import gram
+from samgep.stats import gram
 
 MAX_STEPS = 200
 TOLERANCE = 1e-4

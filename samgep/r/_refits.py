@@ -9,8 +9,7 @@ import pandas as pd
 from samgep._arrays import Floats
 from samgep.model import GLSResult
 from samgep.model._regressions import Regression
-from samgep.stats import GLSFit, fit_gls
-from samgep.stats._logistic import smoothed_outcomes
+from samgep.stats import GLSFit, fit_gls, smoothed_outcomes
 
 GLM_TOLERANCE = 1e-8
 GLS_TOLERANCE = 1e-5

@@ -11,8 +11,7 @@ from scipy import stats
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.report._figures import HEADLINE_METRICS, colour, panels, plain, save_figure
-from samgep.simulations import GridResults
-from samgep.simulations._tables import TITLES
+from samgep.simulations import TITLES, GridResults
 
 MARKERS = "osD^vPX*<>h"
 

@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from samgep._errors import InputError
 from samgep._files import StrPath, atomic_path
 from samgep.data import Cohort
-from samgep.estimate import Analysis
-from samgep.estimate._sampling import LogSource, has_labels
+from samgep.estimate import Analysis, LogSource, has_labels
 from samgep.metrics import evaluate
 from samgep.model import SAMGEP, Summary
 from samgep.report._estimate_plots import plot_estimates

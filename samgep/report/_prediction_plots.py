@@ -15,8 +15,8 @@ from samgep._files import StrPath
 from samgep.data import Cohort
 from samgep.metrics import beside_truth
 from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain, save_figure
-from samgep.simulations._tables import TITLES
-from samgep.stats._scores import auc
+from samgep.simulations import TITLES
+from samgep.stats import auc
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 TRACKS_WITH_EVENTS, TRACKS = 4, 6

@@ -5,6 +5,7 @@ from samgep.simulations._grid import run_grid
 from samgep.simulations._results import GridResults
 from samgep.simulations._scenario import SCENARIOS, Scenario
 from samgep.simulations._store import load_grid
+from samgep.simulations._tables import TITLES as TITLES, cells as cells
 
 __all__ = [
     "SCENARIOS",

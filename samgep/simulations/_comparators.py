@@ -17,8 +17,8 @@ from samgep._errors import InputError
 from samgep.chain import Chain
 from samgep.data import Cohort
 from samgep.embeddings import learn_embedding
-from samgep.model._encoding import Encoding
-from samgep.stats._scores import auc
+from samgep.model import Encoding
+from samgep.stats import auc
 
 FOLDS, FOREST_FOLDS = 5, 3
 TREES, TUNING_TREES = 200, 25

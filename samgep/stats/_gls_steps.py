@@ -8,9 +8,9 @@ deviance is, but for a constant, `total * log(squares) + sum(weight * log(1 - a^
 import math
 
 import numpy as np
-from numba import njit
 
 from samgep._arrays import Bools, Floats
+from samgep._compile import compiled
 from samgep.stats._gls_rows import Rows
 
 # A column is aliased when earlier ones leave less than this share of its sum of squares.
@@ -19,7 +19,7 @@ ALIASED = 1e-11
 DEVIANCE_NOISE = 1e-13
 BLOCK_ROWS = 256
 
-kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"}, nogil=True)
+kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 @kernel

@@ -1,10 +1,10 @@
 """Cross-products of a sparse matrix's columns, without making the matrix dense."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 
 BLOCK_CELLS = 2**20
 # Above this share of non-zero cells, BLAS on dense blocks beats visiting the non-zero pairs.
@@ -25,7 +25,7 @@ def gram(matrix: sparse.csr_array) -> Floats:
     return products
 
 
-@njit(cache=True)
+@compiled()
 def _add_upper_triangle(starts: Ints, columns: Ints, values: Floats, products: Floats) -> None:
     for row in range(len(starts) - 1):
         stop = starts[row + 1]

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from samgep._errors import InputError
-from samgep.data._database import patient_names
-from samgep.data._dropped import Dropped, refuse_respelled
-from samgep.data._omop import Omop
-from samgep.data._periods import Moments, Period, midnight
-from samgep.data._sheet import open_frame
-from samgep.data._tables import Reader, Source
+from samgep.data.events._database import patient_names
+from samgep.data.events._dropped import Dropped, refuse_respelled
+from samgep.data.events._omop import Omop
+from samgep.data.events._periods import Moments, Period, midnight
+from samgep.data.tables import Reader, Source, open_frame
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation

@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from samgep._errors import InputError, import_extra, listed
-from samgep.data._cells import decimal_mark
-from samgep.data._delimited import open_delimited
-from samgep.data._header import LEADING_COLUMNS, Name, find_header
-from samgep.data._sheet import SAMPLE_ROWS, Sheet, chunk_rows, numbered, open_frame
+from samgep.data.tables._cells import decimal_mark
+from samgep.data.tables._delimited import open_delimited
+from samgep.data.tables._header import LEADING_COLUMNS, Name, find_header
+from samgep.data.tables._sheet import SAMPLE_ROWS, Sheet, chunk_rows, numbered, open_frame
 
 PARQUET = (".parquet", ".pq")
 EXCEL = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd"}

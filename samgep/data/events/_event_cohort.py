@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from samgep._files import StrPath
 from samgep._progress import track
-from samgep.data._cohort import Cohort
-from samgep.data._periods import Period
-from samgep.data._writer import write_parts
+from samgep.data.cohort import Cohort
+from samgep.data.events._periods import Period
+from samgep.data.tables import write_parts
 
 PART_CELLS = 32_000_000
 

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from samgep import InputError, cohort_from_events
-from samgep.data import _database, _event_cohort, _sheet, read_cohort
+from samgep.data import read_cohort
+from samgep.data.events import _database, _event_cohort
+from samgep.data.tables import _sheet
 
 
 def table(header, *rows):

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from samgep._arrays import Bools, Ints
 from samgep._errors import InputError
-from samgep.data._cells import settle_ids
-from samgep.data._periods import Moments, Period
+from samgep.data.events._periods import Moments, Period
+from samgep.data.tables import settle_ids
 
 MOST_ROWS = 50_000_000
 

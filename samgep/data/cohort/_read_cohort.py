@@ -7,9 +7,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from samgep._errors import InputError
-from samgep.data._cohort import Cohort
-from samgep.data._header import fold
-from samgep.data._tables import Kind, Reader, Source
+from samgep.data.cohort._cohort import Cohort
+from samgep.data.tables import Kind, Reader, Source, fold
 
 _SPREADSHEET_DAYS = (30_000, 55_000)  # 1982 to 2050
 

@@ -10,15 +10,15 @@ from scipy import sparse
 
 from samgep._arrays import Ints
 from samgep._errors import InputError
-from samgep.data import _features, _spans
-from samgep.data._dropped import Dropped
-from samgep.data._event_cohort import EventCohort
-from samgep.data._features import CodeList, Descendants
-from samgep.data._follow_up import FollowUp
-from samgep.data._periods import Period
-from samgep.data._review import Review
-from samgep.data._tables import Source
-from samgep.data._tally import Tally
+from samgep.data.events import _features, _spans
+from samgep.data.events._dropped import Dropped
+from samgep.data.events._event_cohort import EventCohort
+from samgep.data.events._features import CodeList, Descendants
+from samgep.data.events._follow_up import FollowUp
+from samgep.data.events._periods import Period
+from samgep.data.events._review import Review
+from samgep.data.events._tally import Tally
+from samgep.data.tables import Source
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation

@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from samgep.data import _cells
-from samgep.data._cells import all_match, matches, refuse
+from samgep.data.tables import _cells
+from samgep.data.tables._cells import all_match, matches, refuse
 
 TIMESTAMP = pa.timestamp("us")
 _CLOCK = r"(?:(?:[ T:]|, )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"

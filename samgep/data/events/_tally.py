@@ -13,10 +13,10 @@ from scipy import sparse
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 from samgep._progress import track
-from samgep.data._cells import by_distinct
-from samgep.data._database import BATCH_ROWS, batches
-from samgep.data._dropped import Dropped
-from samgep.data._follow_up import FollowUp
+from samgep.data.events._database import BATCH_ROWS, batches
+from samgep.data.events._dropped import Dropped
+from samgep.data.events._follow_up import FollowUp
+from samgep.data.tables import by_distinct
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation

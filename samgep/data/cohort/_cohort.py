@@ -9,8 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
+from samgep._columns import find_columns, name_order
 from samgep._errors import InputError, listed
-from samgep.data._cohort_columns import LARGEST_VALUE, Rows, find_columns, name_order
+from samgep.data.cohort._cohort_columns import LARGEST_VALUE, Rows
 
 
 class Cohort:

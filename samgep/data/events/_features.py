@@ -9,11 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from samgep._errors import InputError, listed
-from samgep.data._cells import MISSING
-from samgep.data._dropped import Dropped, refuse_respelled
-from samgep.data._header import fold
-from samgep.data._omop import Omop
-from samgep.data._tables import Reader, Source, read_table
+from samgep.data.events._dropped import Dropped, refuse_respelled
+from samgep.data.events._omop import Omop
+from samgep.data.tables import MISSING, Reader, Source, fold, read_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

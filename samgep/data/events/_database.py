@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from samgep._errors import InputError
-from samgep.data._tables import Kind, Reader, Source
+from samgep.data.tables import Kind, Reader, Source
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation

@@ -17,10 +17,10 @@ from samgep._arrays import Ints
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep._progress import track
-from samgep.data import _cells, _formats
-from samgep.data._header import Name, counts_rows, fold, row_name_columns, spellings
-from samgep.data._sheet import Sheet, open_frame
-from samgep.data._times import Times
+from samgep.data.tables import _cells, _formats
+from samgep.data.tables._header import Name, counts_rows, fold, row_name_columns, spellings
+from samgep.data.tables._sheet import Sheet, open_frame
+from samgep.data.tables._times import Times
 
 Kind = Literal["text", "id", "integer", "number", "time", "auto"]
 Columns = Mapping[Any, Kind]  # keyed by a name, or by a tuple of a name and its other spellings

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
-from samgep.data._database import batches, connect, load, quoted
-from samgep.data._header import Name
-from samgep.data._sheet import Chunk, Sheet, numbered
-from samgep.data._tables import Columns, Kind, Reader
+from samgep.data.events._database import batches, connect, load, quoted
+from samgep.data.tables import Chunk, Columns, Kind, Name, Reader, Sheet, numbered
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation

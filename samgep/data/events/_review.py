@@ -5,12 +5,12 @@ import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError
-from samgep.data._database import patient_names
-from samgep.data._dropped import Dropped, refuse_respelled
-from samgep.data._follow_up import FollowUp
-from samgep.data._periods import Moments, Period
-from samgep.data._spans import read_patient_rows, refuse_rows
-from samgep.data._tables import Reader, Source
+from samgep.data.events._database import patient_names
+from samgep.data.events._dropped import Dropped, refuse_respelled
+from samgep.data.events._follow_up import FollowUp
+from samgep.data.events._periods import Moments, Period
+from samgep.data.events._spans import read_patient_rows, refuse_rows
+from samgep.data.tables import Reader, Source
 
 _START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
 _END = ("end", "end_date", "episode_end", "stop", "stop_date")

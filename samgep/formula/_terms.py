@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Bools, Floats
+from samgep._columns import find_columns
 from samgep._errors import InputError, listed
-from samgep.data._cohort_columns import find_columns
 
 MAX_COLUMNS = 500
 

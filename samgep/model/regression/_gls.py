@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import linalg, special
 
 from samgep._arrays import Floats, Ints
+from samgep._columns import find_columns
 from samgep._errors import InputError, listed
-from samgep.data._cohort_columns import Rows, find_columns
-from samgep.model._formula_terms import Formula
+from samgep.data.cohort import Rows
+from samgep.formula import Formula
 from samgep.stats import fit_gls
 
 # R's threshold for a column that earlier columns explain.

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from pandas.io.common import get_handle
 
 from samgep._errors import InputError
-from samgep.data._cells import MISSING, decimal_mark
-from samgep.data._header import LEADING_COLUMNS, Name, filled, find_header, fold
-from samgep.data._sheet import SAMPLE_ROWS, Chunk, Sheet, chunk_rows, to_arrow
+from samgep.data.tables._cells import MISSING, decimal_mark
+from samgep.data.tables._header import LEADING_COLUMNS, Name, filled, find_header, fold
+from samgep.data.tables._sheet import SAMPLE_ROWS, Chunk, Sheet, chunk_rows, to_arrow
 
 # From pandas 3.1, floats are read exactly and the option is deprecated.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}

@@ -9,7 +9,8 @@ import pyreadstat
 import pytest
 
 from samgep import InputError
-from samgep.data import _sheet, read_cohort, read_table, write_table
+from samgep.data import read_cohort, read_table, write_table
+from samgep.data.tables import _sheet
 
 CLEAN = """patient,time,label,utilization,fever,pain
 007,2020-01-15,1,2,0.5,1200

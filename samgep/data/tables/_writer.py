@@ -12,7 +12,7 @@ from pandas.io.common import get_handle
 
 from samgep._errors import InputError
 from samgep._files import StrPath, atomic_path
-from samgep.data import _cells, _formats
+from samgep.data.tables import _cells, _formats
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:

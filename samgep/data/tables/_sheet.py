@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from samgep._arrays import Ints
-from samgep.data._header import LEADING_COLUMNS
+from samgep.data.tables._header import LEADING_COLUMNS
 
 Chunk = tuple[Ints, list[pa.Array]]  # the rows' numbers as the user sees them, and the chosen columns
 SAMPLE_ROWS = 200

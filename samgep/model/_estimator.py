@@ -127,6 +127,13 @@ class SAMGEP(BaseEstimator):
         with one_thread():
             return self.blend_.posterior(records, member)
 
+    def held_out(self, cohort: Cohort) -> pd.DataFrame:
+        """The columns of `predict` for every row, each from a refit without that patient's labels.
+
+        Reviewed and unreviewed patients are treated alike, which label-corrected estimates need.
+        """
+        return _table(cohort, cross_fit(self, cohort))
+
     def sample_paths(
         self,
         cohort: Cohort,

@@ -1,7 +1,9 @@
 """Errors that are the user's to fix: the command line prints them as one message."""
 
+import secrets
 from collections.abc import Iterable
 from importlib import import_module
+from numbers import Integral
 from types import ModuleType
 
 
@@ -21,6 +23,15 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'This needs {module}. In the samgep source folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def seed_of(random_state: int | None) -> int:
+    """The user's seed, checked. For None, a fresh one, so that each call differs, as in scikit-learn."""
+    if random_state is None:
+        return secrets.randbits(31)
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError(f"random_state is {random_state!r}; it must be a whole number, 0 or more, or None.")
+    return int(random_state)
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

@@ -1,24 +1,48 @@
-"""Output files appear whole or not at all."""
+"""Output files appear whole or not at all, and scratch files never outlive the program."""
 
 import os
 import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
+_OWNER_ONLY, _ANYONE = 0o600, 0o666
+# The scratch files being written, each with the file that it will become.
+_unfinished: dict[Path, Path] = {}
+
 
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
-    """Yield a scratch path with the same ending; it replaces `path` if the block succeeds."""
-    target = Path(path)
+    """Yield a scratch path with the same ending; it replaces `path` if the block succeeds.
+
+    A file that is replaced keeps its permissions and its group. An error in writing names `path`.
+    """
+    path = Path(path)
+    if path in _unfinished:
+        with _errors_name(_unfinished[path], path):
+            yield path
+        return
+    target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
+    scratch = target.with_name(f".{secrets.token_hex(4)}-{path.name}")
+    _remove_if_killed(scratch)
+    _unfinished[scratch] = path
     try:
-        yield scratch
-        scratch.replace(target)
+        with _errors_name(path, scratch):
+            scratch.touch(_OWNER_ONLY if target.exists() else _ANYONE)
+            yield scratch
+            if target.exists():
+                _copy_permissions(target, scratch)
+            scratch.replace(target)
     finally:
+        del _unfinished[scratch]
         scratch.unlink(missing_ok=True)
 
 
@@ -27,3 +51,50 @@ def atomic_files(*paths: StrPath) -> Iterator[list[Path]]:
     """`atomic_path` for files that belong together: none is replaced until all are written."""
     with ExitStack() as stack:
         yield [stack.enter_context(atomic_path(path)) for path in paths]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder, which is removed even if the program is killed."""
+    with tempfile.TemporaryDirectory(prefix="samgep-") as folder:
+        _remove_if_killed(Path(folder).resolve())
+        yield Path(folder)
+
+
+@contextmanager
+def _errors_name(path: Path, scratch: Path) -> Iterator[None]:
+    """A full disk's error names no file, and others name the scratch file, which the user never saw."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or str(error.filename) == str(scratch)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+def _copy_permissions(source: Path, copy: Path) -> None:
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(copy, -1, source.stat().st_gid)
+    shutil.copymode(source, copy)
+
+
+def _remove_if_killed(path: Path) -> None:
+    sweeper = _sweeper(os.getpid())
+    assert sweeper.stdin
+    with suppress(BrokenPipeError):
+        sweeper.stdin.write(os.fsencode(path) + b"\0")
+
+
+@cache
+def _sweeper(process_id: int) -> subprocess.Popen[bytes]:
+    """One for each process. A killed program cannot tidy up, so this small companion does it."""
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", Path(__file__).with_name("_sweeper.py")],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        # In a session of its own, it is spared by a signal to the program's whole process group.
+        start_new_session=True,
+    )

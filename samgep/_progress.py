@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 QUIET_SECONDS = 2.0
 LOG_SECONDS = 15.0
 _silenced = ContextVar("silenced", default=False)
+_compiling_seconds = 0.0
 
 
 @contextmanager
@@ -24,6 +25,19 @@ def quiet() -> Iterator[None]:
         _silenced.reset(token)
 
 
+def count_compiling(seconds: float) -> None:
+    """Note time spent compiling, which says nothing of the time left. Once it adds up, explain the wait."""
+    global _compiling_seconds
+    if _compiling_seconds < QUIET_SECONDS <= _compiling_seconds + seconds:
+        start_of_line = "\r\x1b[K" if sys.stderr.isatty() else ""
+        print(f"{start_of_line}Compiling, which only the first run needs.", file=sys.stderr, flush=True)
+    _compiling_seconds += seconds
+
+
+def _working_time() -> float:
+    return time.monotonic() - _compiling_seconds
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items`, and once that has taken a while, report the count and the time left."""
     if _silenced.get():
@@ -32,13 +46,13 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     if total is None and isinstance(items, Sized):
         total = len(items)
     terminal = sys.stderr.isatty()
-    started = time.monotonic()
+    started = _working_time()
     due = started + QUIET_SECONDS
     shown = False
     try:
         for done, item in enumerate(items, 1):
             yield item
-            now = time.monotonic()
+            now = _working_time()
             if now < due and not (shown and done == total):
                 continue
             line = f"{description}: {done}"

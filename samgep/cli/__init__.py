@@ -1,6 +1,10 @@
 """The command line. Each public module here is one command: its `command` function or Typer app."""
 
+import atexit
+import gc
+import io
 import pkgutil
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -8,6 +12,8 @@ from importlib import import_module
 import typer
 
 from samgep._errors import InputError, MissingExtraError
+
+GARBAGE_SEARCH_AFTER_OBJECTS = 200_000
 
 app = typer.Typer(
     help="When did each patient relapse? Phenotyping of longitudinal health records from a few labels.",
@@ -33,8 +39,24 @@ def _root() -> None:
     pass
 
 
+def _set_up_process() -> None:
+    """Settings for a process that runs one command and ends."""
+    for stream in (sys.stdout, sys.stderr):
+        # A Windows console cannot show every character of a code's name.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A request to stop unwinds as Ctrl-C does, which ends workers and removes unfinished files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Searching the libraries' objects for garbage, as they load and again at exit, takes a fifth of a
+    # short command.
+    gc.set_threshold(GARBAGE_SEARCH_AFTER_OBJECTS)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command; what the user can fix is one message and exit status 1."""
+    if arguments is None:
+        _set_up_process()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 from samgep.simulations._generator import Simulation, draw_counts, feature_names, simulate
 from samgep.simulations._grid import run_grid
+from samgep.simulations._history import HistoryPeers as HistoryPeers
 from samgep.simulations._results import GridResults
 from samgep.simulations._scenario import SCENARIOS, Scenario
 from samgep.simulations._store import load_grid

@@ -12,6 +12,7 @@ from samgep.data import Cohort
 from samgep.model import SAMGEP
 from samgep.simulations import _comparators
 from samgep.simulations._comparators import Design
+from samgep.simulations._history import HistoryPeers
 from samgep.simulations._plugins import Plugin
 
 
@@ -57,6 +58,14 @@ def _classify(classifier: Callable[[Design, int], Any], design: Design, task: Ta
     return task.test.table(probability=classifier(design, task.random_state))
 
 
+def _history(task: Task) -> HistoryPeers:
+    return HistoryPeers(task.train, task.test, task.random_state)
+
+
+def _peer(name: str, peers: HistoryPeers, task: Task) -> pd.DataFrame:
+    return task.test.table(probability=getattr(peers, name))
+
+
 def _nothing(task: Task) -> None:
     return None
 
@@ -73,6 +82,7 @@ METHODS = {
     "lda_counts": Method(_counts, partial(_classify, _comparators.lda)),
     "lda_embeddings": Method(_embeddings, partial(_classify, _comparators.lda)),
     "hmm": Method(_nothing, lambda _, task: _comparators.hmm(task.train, task.test)),
+    **{f"history_{name}": Method(_history, partial(_peer, name)) for name in ("trees", "ridge", "both")},
 }
 
 

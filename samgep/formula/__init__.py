@@ -1,5 +1,26 @@
-"""R's formulas and categories as design matrices."""
+"""R's formulas and categories as design matrices. Nothing in a formula or a column's name is ever run."""
 
-from samgep.formula._terms import Formula
+from samgep.formula._categories import Categories
+from samgep.formula._design import (
+    Design,
+    Encoder,
+    covariate_design,
+    covariate_formula,
+    model_design,
+    refuse_collinear,
+)
+from samgep.formula._formula import Formula
+from samgep.formula._spelling import name_text, quoted
 
-__all__ = ["Formula"]
+__all__ = [
+    "Categories",
+    "Design",
+    "Encoder",
+    "Formula",
+    "covariate_design",
+    "covariate_formula",
+    "model_design",
+    "name_text",
+    "quoted",
+    "refuse_collinear",
+]

@@ -38,7 +38,6 @@ def test_column_names_are_only_names(records, tmp_path, monkeypatch, name, spell
         ("x y", {}, "Cannot read the formula"),
         ("x ~ y | arm", {}, "Cannot read the formula"),
         ("x ~ (y", {}, "Cannot read the formula"),
-        ("x ~ .", {}, "Cannot read the formula"),
         ("~ y", {}, "Cannot read the formula"),
         ("x ~ 0", {}, "no coefficient"),
         ("x ~ print(y)", {}, r"Cannot compute print\(y\)"),

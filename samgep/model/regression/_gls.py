@@ -11,7 +11,7 @@ from samgep._arrays import Floats, Ints
 from samgep._columns import find_columns
 from samgep._errors import InputError, listed
 from samgep.data.cohort import Rows
-from samgep.formula import Formula
+from samgep.formula import Formula, model_design
 from samgep.stats import fit_gls
 
 # R's threshold for a column that earlier columns explain.
@@ -251,7 +251,16 @@ def _read(
         rule = "a variance covariate is a finite number above 0"
         scale = rows.numbers(column(variance_power), rule)
         rows.refuse((scale <= 0) | np.isinf(scale), column(variance_power), rule)
-    design = Formula(formula, frame).design(~np.isnan(scale))
+    parsed = Formula(formula, frame.columns)
+    if parsed.response is None:
+        raise InputError(f"Cannot read the formula {formula!r}: it has no response.")
+    design = model_design(
+        parsed, frame, ~np.isnan(scale) & frame[parsed.columns].notna().all(axis=1).to_numpy()
+    )
+    if not isinstance(design.response, np.ndarray) or design.response.ndim != 1:
+        raise InputError(f"The response {parsed.response.label} must be one column of numbers.")
+    if not design.names:
+        raise InputError("The formula has no coefficient to estimate.")
     if len(design.response) <= len(design.names):
         raise InputError(
             f"{len(design.names)} coefficients need more than {len(design.response)} complete rows."

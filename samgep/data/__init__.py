@@ -3,14 +3,12 @@
 from samgep.data.cohort import Cohort, read_cohort
 from samgep.data.events import (
     EventCohort,
-    Omop,
     cohort_from_events,
-    cohort_from_omop,
     connect,
-    is_omop,
     load_events,
     read_edges,
 )
+from samgep.data.omop import Omop, cohort_from_omop, is_omop
 from samgep.data.tables import read_table, write_table
 
 __all__ = [

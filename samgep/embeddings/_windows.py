@@ -18,7 +18,8 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data import Omop, connect, load_events
-from samgep.data.events import DAY, EVENT_TABLES, Period
+from samgep.data.events import DAY, Period
+from samgep.data.omop import EVENT_TABLES
 from samgep.data.tables import Source
 
 if TYPE_CHECKING:

@@ -1,24 +1,37 @@
-"""Dated events and OMOP tables, counted into a cohort."""
+"""Dated events, counted into a cohort."""
 
 from samgep.data.events._build import cohort_from_events
-from samgep.data.events._build_omop import cohort_from_omop
-from samgep.data.events._database import connect, load_events
+from samgep.data.events._code_lists import CodeList, read_items as read_items
+from samgep.data.events._database import (
+    batches as batches,
+    connect,
+    load as load,
+    load_events,
+    patient_columns as patient_columns,
+    quoted as quoted,
+)
+from samgep.data.events._dropped import Dropped as Dropped
 from samgep.data.events._event_cohort import EventCohort
-from samgep.data.events._features import CodeList, read_code_list, read_edges
-from samgep.data.events._omop import EVENT_TABLES, Omop, is_omop
+from samgep.data.events._features import (
+    counted as counted,
+    feature_names as feature_names,
+    membership as membership,
+    read_code_list,
+    read_edges,
+    with_keys as with_keys,
+)
+from samgep.data.events._meds import Trait as Trait, sex_of as sex_of
 from samgep.data.events._periods import DAY, Period
+from samgep.data.events._plan import Plan as Plan
+from samgep.data.events._records import Records as Records
 
 __all__ = [
     "DAY",
-    "EVENT_TABLES",
     "CodeList",
     "EventCohort",
-    "Omop",
     "Period",
     "cohort_from_events",
-    "cohort_from_omop",
     "connect",
-    "is_omop",
     "load_events",
     "read_code_list",
     "read_edges",

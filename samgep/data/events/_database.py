@@ -1,16 +1,17 @@
 """Tables too long for memory, in a private DuckDB database."""
 
 import secrets
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from samgep._errors import InputError
-from samgep.data.tables import Kind, Reader, Source
+from samgep._errors import InputError, listed
+from samgep._files import scratch_folder
+from samgep.data.events._meds import meds_events
+from samgep.data.tables import Kind, Name, Reader, Renamed, Source, fold
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -32,12 +33,12 @@ def connect(file: str = ":memory:") -> Iterator["DuckDBPyConnection"]:
     """
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="samgep-") as folder:
+    with scratch_folder() as folder:
         settings: dict = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "memory_limit": MEMORY_LIMIT,
-            "temp_directory": folder,
+            "temp_directory": str(folder),
         }
         try:
             with duckdb.connect(file, read_only=file != ":memory:", config=settings) as database:
@@ -117,7 +118,7 @@ def load_events(
         (_USUAL_NAMES.get(name, name) if name == role else name): kinds[role] for role, name in given.items()
     }
     optional = {"count": columns.pop("count")} if count == "count" else {}
-    reader = Reader(source, columns, optional)
+    reader = Reader(meds_events(source), columns, optional)
     parts = [
         f"{quoted(name) if name in reader.kinds else '1.0::DOUBLE'} AS {role}" for role, name in given.items()
     ]
@@ -133,6 +134,29 @@ def load_visits(
     return rows.select("patient, time, NULL AS code, 1.0::DOUBLE AS count")
 
 
-def patient_names(given: str) -> tuple[str, ...]:
-    """What the id column of a table that goes with the events may be called."""
-    return ("patient", given, *_USUAL_NAMES["patient"])
+def patient_names(given: str) -> Name:
+    """What the id column of a table that goes with the events may be called. It comes back as `patient`."""
+    return Renamed("patient", tuple(dict.fromkeys((given, *_USUAL_NAMES["patient"]))))
+
+
+def patient_columns(patient: str | Mapping[str, str], **tables: Source | None) -> dict[str, str]:
+    """The name of each table's id column, or "patient" where it has one of the usual names.
+
+    `patient` is one name, for every table that has such a column, or a name for each table.
+    """
+    given = {table: source for table, source in tables.items() if source is not None}
+
+    def has(table: str, column: str) -> bool:
+        return column == "patient" or bool(Reader(meds_events(given[table]), {}, {column: "id"}).kinds)
+
+    if isinstance(patient, str):
+        holders = [table for table in given if has(table, patient)]
+        # If no table has the name, the first is asked for it, and its refusal lists the names that it has.
+        patient = dict.fromkeys(holders or list(given)[:1], patient)
+    named = {fold(table).replace("-", "_"): column for table, column in patient.items()}
+    for table, column in named.items():
+        if table not in given:
+            raise InputError(f"An id column is named for {table!r}, but the tables are {listed(given)}.")
+        if column != "patient":
+            Reader(meds_events(given[table]), {column: "id"}, {})
+    return {table: named.get(table, "patient") for table in tables}

@@ -1,43 +1,51 @@
 """Which codes count towards which feature."""
 
-import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from samgep._errors import InputError, listed
+from samgep.data.events._code_lists import CodeList, read_items
 from samgep.data.events._dropped import Dropped, refuse_respelled
-from samgep.data.events._omop import Omop
-from samgep.data.tables import MISSING, Reader, Source, fold, read_table
+from samgep.data.tables import Source, fold, read_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-CodeList: TypeAlias = Source | Iterable[Any]
 Descendants = Callable[[pd.DataFrame], pd.DataFrame]  # a frame of codes -> pairs of code and descendant
+# From the events' codes to a 0/1 matrix of codes by features, and the features' names.
+Features = Callable[[pd.Index, Dropped], tuple[sparse.csr_array, pd.Index]]
 
 
-def read_code_list(source: CodeList, names: tuple[str, ...]) -> pd.DataFrame:
+def read_code_list(source: CodeList, names: tuple[str, ...] = ()) -> pd.DataFrame:
     """Pairs of code and feature. A code is its own feature unless a `feature` column groups it."""
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        source = pd.DataFrame({names[0]: pd.Series(list(source), dtype=object)})
-    reader = Reader(source, {names: "text"}, {"feature": "text"})
-    table = reader.frame().rename(columns={names[0]: "code"}).dropna(subset="code")
-    if table.empty:
-        raise InputError(f"{reader.title} lists no codes.")
-    groups = table.get("feature", table["code"]).astype(object)
-    return table.assign(feature=groups.mask(groups.isna() | groups.isin(MISSING), table["code"]))
+    items = read_items(source)
+    items = with_keys(items, items["id"].fillna(items["code"]))
+    return items.loc[~items["exclude"], ["key", "feature"]].rename(columns={"key": "code"})
 
 
-def omop_descendants(cdm: Omop) -> Descendants:
-    pairs = cdm.table(
-        "concept_ancestor", {"ancestor_concept_id": "integer", "descendant_concept_id": "integer"}
-    )
-    pairs = pairs.select("ancestor_concept_id::VARCHAR AS code, descendant_concept_id::VARCHAR AS descendant")
-    return lambda codes: pairs.join(cdm.database.from_df(codes), "code", how="semi").df()
+def with_keys(items: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
+    """An item is a feature of its own, named by its key, unless the list groups it."""
+    return items.assign(key=keys, feature=items["feature"].fillna(keys))
+
+
+def keyed(items: pd.DataFrame, codes: pd.Index, descendants: Descendants | None) -> pd.DataFrame:
+    """An export gives each concept's id and its source code: the key is the one that the events use."""
+    by_id, by_code = items["id"].fillna(items["code"]), items["code"].fillna(items["id"])
+
+    def n_found(keys: pd.Series) -> int:
+        below = descendants(pd.DataFrame({"code": keys}))["descendant"] if descendants else keys
+        return int(below.isin(codes).sum())
+
+    return with_keys(items, by_code if by_id.equals(by_code) or n_found(by_code) > n_found(by_id) else by_id)
+
+
+def feature_names(items: pd.DataFrame) -> dict[str, str]:
+    named = items[(items["feature"] == items["key"]) & items["name"].notna()]
+    return dict(zip(named["feature"], named["name"], strict=True))
 
 
 def read_edges(source: Source) -> pd.DataFrame:
@@ -86,6 +94,50 @@ def feature_matrix(
     names = pd.Index(code_list["feature"].unique())
     pairs = pairs.drop_duplicates(["feature", "descendant"])
     cells = codes.get_indexer(pairs["descendant"]), names.get_indexer(pairs["feature"])
+    return sparse.csr_array((np.ones(len(pairs)), cells), shape=(len(codes), len(names))), names
+
+
+def listed_features(
+    items: pd.DataFrame, descendants: Descendants | None, codes: pd.Index, dropped: Dropped
+) -> tuple[sparse.csr_array, pd.Index]:
+    """`Features` for a table of events."""
+    reach = items["key"].rename("code").rename_axis("item").reset_index()
+    ancestors = reach[items["descendants"].fillna(descendants is not None).to_numpy(bool)]
+    if len(ancestors):
+        if descendants is None:
+            raise InputError(
+                f"The code list asks for the descendants of {listed(ancestors['code'], 3)}, and a table of "
+                "events has no vocabulary. Give a hierarchy, or ATLAS's includedConcepts.csv as the list."
+            )
+        below = ancestors.merge(descendants(ancestors[["code"]].astype(object)), on="code")
+        reach = pd.concat([reach, below[["item"]].assign(code=below["descendant"])])
+    reach = reach[reach["code"].isin(codes)]
+    unseen = pd.Index(items["key"].drop(reach["item"]).unique())
+    refuse_respelled(unseen, codes.difference(reach["code"]), "The code list")
+    return membership(items, reach, codes, dropped, examples=codes)
+
+
+def counted(items: pd.DataFrame, reach: pd.DataFrame) -> pd.DataFrame:
+    """The pairs of `item` and `code` that no exclusion in the item's own concept set removes."""
+    pairs = reach.join(items[["set", "exclude", "feature"]], on="item")
+    barred = pairs.groupby(["set", "code"])["exclude"].transform("any")
+    return pairs[~barred.to_numpy(bool)]
+
+
+def membership(
+    items: pd.DataFrame, reach: pd.DataFrame, codes: pd.Index, dropped: Dropped, examples: Iterable[str]
+) -> tuple[sparse.csr_array, pd.Index]:
+    """What `Features` gives, from the pairs of `item` and the events' `code` that each item reaches."""
+    pairs, included = counted(items, reach), items[~items["exclude"]]
+    unseen = pd.Index(included["key"].unique()).difference(items["key"][pairs["item"]])
+    if pairs.empty:
+        raise InputError(
+            f"No event has a listed code: {listed(unseen, 3)}. The events have {listed(examples, 3)}."
+        )
+    dropped.add_named("listed codes", "in no event, so always 0", unseen)
+    names = pd.Index(included["feature"].unique())
+    pairs = pairs.drop_duplicates(["feature", "code"])
+    cells = codes.get_indexer(pairs["code"]), names.get_indexer(pairs["feature"])
     return sparse.csr_array((np.ones(len(pairs)), cells), shape=(len(codes), len(names))), names
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from samgep._errors import InputError
 from samgep.data.events._database import patient_names
 from samgep.data.events._dropped import Dropped, refuse_respelled
-from samgep.data.events._omop import Omop
 from samgep.data.events._periods import Moments, Period, midnight
 from samgep.data.tables import Reader, Source, open_frame
 
@@ -109,21 +108,3 @@ def recorded_spans(rows: "DuckDBPyRelation", period: Period, title: str) -> pd.D
         raise InputError(f"{title} have no row with both a patient and a time.")
     first = period.moments(record.pop("time"), title)
     return record.assign(start=midnight(first) if period.whole_days else first)
-
-
-def observation_periods(omop: Omop, period: Period, dropped: Dropped) -> pd.DataFrame | None:
-    if not omop.has("observation_period"):
-        return None
-    start, end = "observation_period_start_date", "observation_period_end_date"
-    spans = omop.table("observation_period", {"person_id": "id", start: "time", end: "time"})
-    spans = spans.select(f'person_id::VARCHAR AS patient, {start} AS start, {end} AS "end"').df()
-    if spans.empty:
-        return None
-    known = spans["patient"].notna()
-    if omop.has("person"):
-        ids = omop.table("person", {"person_id": "id"}).select("person_id::VARCHAR AS patient")
-        people = pd.Index(ids.df()["patient"])
-        dropped.add_named("patients", "no observation period", people.difference(spans["patient"]))
-        known &= spans["patient"].isin(people)
-    dropped.add("observation periods", "no such person", (~known).sum())
-    return spans.assign(end=period.through(period.moments(spans["end"], "observation_period")))[known]

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.io.common import get_handle
 
+from samgep._columns import fold
 from samgep._errors import InputError
 from samgep.data.tables._cells import MISSING, decimal_mark
-from samgep.data.tables._header import LEADING_COLUMNS, Name, filled, find_header, fold
+from samgep.data.tables._header import LEADING_COLUMNS, Name, filled, find_header
 from samgep.data.tables._sheet import SAMPLE_ROWS, Chunk, Sheet, chunk_rows, to_arrow
 
 # From pandas 3.1, floats are read exactly and the option is deprecated.

@@ -1,12 +1,23 @@
 """Which row of a sheet is the header, and which of its columns are which."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+from samgep._columns import Header
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """A column that is found by one of `spellings`, and comes back as `name`."""
+
+    name: str
+    spellings: tuple[str, ...]
+
 
 Rows = Sequence[Sequence[str]]
-Name = str | tuple[str, ...]  # a column's name, or its name and then other names it may go by
+Name = str | tuple[str, ...] | Renamed  # a tuple has a column's name, and then others that it may go by
 TITLE_ROWS = 50
 # What pandas, readr and R call a column of row names that was saved, then read and saved again.
 _ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.[123]|__index_level_\d__")
@@ -15,12 +26,11 @@ LEADING_COLUMNS = 3
 
 
 def spellings(name: Name) -> tuple[str, ...]:
-    return (name,) if isinstance(name, str) else name
+    return name.spellings if isinstance(name, Renamed) else (name,) if isinstance(name, str) else name
 
 
-def fold(name: str) -> str:
-    """Names that fold alike are the same name."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+def returned_name(name: Name) -> str:
+    return name.name if isinstance(name, Renamed) else spellings(name)[0]
 
 
 def filled(row: Sequence[str]) -> int:
@@ -29,13 +39,12 @@ def filled(row: Sequence[str]) -> int:
 
 def find_header(rows: Rows, expected: Sequence[Name]) -> tuple[int, int]:
     """The position of the header among the first rows, and how many expected names it holds."""
-    wanted = [{fold(spelling) for spelling in spellings(name)} for name in expected]
     widths = [filled(row) for row in rows]
     usual = max(Counter(filter(None, widths)).most_common(1), default=(0, 0))[0]
     hits = []
     for row in rows[:TITLE_ROWS]:
-        cells = set(map(fold, row))
-        hits.append(sum(not names.isdisjoint(cells) for names in wanted))
+        cells = Header(set(row))
+        hits.append(sum(bool(cells.find(*spellings(name))) for name in expected))
     if any(hits):
         best = max(range(len(hits)), key=lambda i: (hits[i], widths[i] >= usual - 1))
         return best, hits[best]

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samgep._arrays import Ints
+from samgep._columns import Header
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data.tables import _cells, _formats
-from samgep.data.tables._header import Name, counts_rows, fold, row_name_columns, spellings
+from samgep.data.tables._header import Name, counts_rows, returned_name, row_name_columns, spellings
 from samgep.data.tables._sheet import Sheet, open_frame
 from samgep.data.tables._times import Times
 
@@ -94,15 +95,12 @@ class Reader:
     def _choose(
         self, wanted: dict[Name, Kind], required: list[Name], others: Kind | None, key: str | None
     ) -> dict[int, tuple[str, Kind]]:
-        places: dict[str, list[int]] = {}
-        for position, name in enumerate(self._header):
-            places.setdefault(fold(name), []).append(position)
+        header = Header(self._header)
         chosen: dict[int, tuple[str, Kind]] = {}
         absent = []
         for wish, kind in wanted.items():
             names = spellings(wish)
-            found = next((places[fold(name)] for name in names if fold(name) in places), [])
-            found = [i for i in found if self._header[i] in names] or found
+            found = header.find(*names)
             if len(found) > 1:
                 raise InputError(f"{self.title} has more than one column named {names[0]!r}.")
             if found and found[0] in chosen and wish not in required and wish != key:
@@ -112,7 +110,7 @@ class Reader:
                     f"{self.title}: column {self._header[found[0]]!r} is given for two purposes."
                 )
             if found:
-                chosen[found[0]] = (names[0], kind)
+                chosen[found[0]] = (returned_name(wish), kind)
             elif wish in required:
                 absent.append(" or ".join(map(repr, names)))
         if absent:

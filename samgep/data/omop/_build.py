@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from samgep._files import StrPath
-from samgep.data.events import _features, _spans
-from samgep.data.events._database import connect
-from samgep.data.events._event_cohort import EventCohort
-from samgep.data.events._features import CodeList
-from samgep.data.events._omop import EVENT_TABLES, Omop
-from samgep.data.events._periods import Period
-from samgep.data.events._plan import Plan
+from samgep.data.events import CodeList, Dropped, EventCohort, Period, Plan, connect
+from samgep.data.omop._tables import EVENT_TABLES, Omop
 from samgep.data.tables import Source
 
 
@@ -45,12 +42,36 @@ def cohort_from_omop(
         omop, timed = Omop(database, cdm), not length.whole_days
         tables = [*EVENT_TABLES, "visit_occurrence", "observation_period"]
         plan.dropped.add_named("files", "not quite named as an OMOP table", omop.near_misses(tables))
-        below = _features.omop_descendants(omop) if descendants else None
+        below = omop_descendants(omop) if descendants else None
         rows = omop.events(timed=timed).select("* REPLACE (nullif(code, '0') AS code)")
         visits = None
         if omop.has("visit_occurrence"):
             visits = omop.dated("visit_occurrence", None, "visit_start_date", False, timed)
-        parts = plan.tally(
-            rows, visits, _spans.observation_periods(omop, length, plan.dropped), below, length
-        )
+        parts = plan.tally(rows, visits, observation_periods(omop, length, plan.dropped), below, length)
     return plan.cohort(*parts)
+
+
+def observation_periods(omop: Omop, period: Period, dropped: Dropped) -> pd.DataFrame | None:
+    if not omop.has("observation_period"):
+        return None
+    start, end = "observation_period_start_date", "observation_period_end_date"
+    spans = omop.table("observation_period", {"person_id": "id", start: "time", end: "time"})
+    spans = spans.select(f'person_id::VARCHAR AS patient, {start} AS start, {end} AS "end"').df()
+    if spans.empty:
+        return None
+    known = spans["patient"].notna()
+    if omop.has("person"):
+        ids = omop.table("person", {"person_id": "id"}).select("person_id::VARCHAR AS patient")
+        people = pd.Index(ids.df()["patient"])
+        dropped.add_named("patients", "no observation period", people.difference(spans["patient"]))
+        known &= spans["patient"].isin(people)
+    dropped.add("observation periods", "no such person", (~known).sum())
+    return spans.assign(end=period.through(period.moments(spans["end"], "observation_period")))[known]
+
+
+def omop_descendants(cdm: Omop) -> Any:
+    pairs = cdm.table(
+        "concept_ancestor", {"ancestor_concept_id": "integer", "descendant_concept_id": "integer"}
+    )
+    pairs = pairs.select("ancestor_concept_id::VARCHAR AS code, descendant_concept_id::VARCHAR AS descendant")
+    return lambda codes: pairs.join(cdm.database.from_df(codes), "code", how="semi").df()

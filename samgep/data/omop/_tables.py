@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
-from samgep.data.events._database import batches, connect, load, quoted
+from samgep.data.events import batches, connect, load, quoted
 from samgep.data.tables import Chunk, Columns, Kind, Name, Reader, Sheet, numbered
 
 if TYPE_CHECKING:

@@ -41,6 +41,7 @@ class Ranking:
         )
 
 
-def auc(labels: Floats, scores: Floats) -> float:
-    """The probability that a case outranks a control; a tie counts half."""
-    return float(Ranking(labels, scores, np.zeros(len(labels), dtype=int), 1).areas(np.ones((1, 1)))[0][0])
+def auc(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:
+    """The probability that a case outranks a control; a tie counts half. `weights` has one for each row."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    return float(Ranking(labels, scores, np.arange(len(labels)), len(labels)).areas(weights[:, None])[0][0])

@@ -20,6 +20,7 @@ from samgep.formula._values import Factor, as_factor, is_missing
 
 # R's threshold for a column that the columns before it explain.
 COLLINEAR = 1e-7
+NO_ROWS = "No row has a value in every column of the model"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,9 @@ class Design:
         return self.encoder.names
 
 
-def model_design(formula: Formula, frame: pd.DataFrame, rows: Bools | None = None) -> Design:
+def model_design(
+    formula: Formula, frame: pd.DataFrame, rows: Bools | None = None, also_complete: Bools | None = None
+) -> Design:
     """R's `model.matrix`, with its names, on the rows that have no missing value.
 
     Args:
@@ -96,10 +99,11 @@ def model_design(formula: Formula, frame: pd.DataFrame, rows: Bools | None = Non
         frame: The data.
         rows: The rows to use, if not all. As in R, knots and means come from all of these, also from those
             that are then left out for a missing value elsewhere.
+        also_complete: For each of those rows, whether it has its values outside the formula, such as a weight.
     """
     if formula.response and (formula.response.label,) in map(tuple, formula.written_terms):
         warnings.warn(f"The response {formula.response.label} is dropped from the right side.", stacklevel=3)
-    return _design(formula, frame, rows, {}, for_ratios=False)
+    return _design(formula, frame, rows, also_complete, {}, for_ratios=False)
 
 
 def covariate_formula(covariates: str | Sequence[str], columns: Iterable[Hashable]) -> Formula:
@@ -138,7 +142,7 @@ def covariate_design(
         (['arm[b]', 'age', 'arm[b]:age'], [0, 0, 1])
     """
     references = {find_columns(frame, [name])[0]: level for name, level in (reference or {}).items()}
-    return _design(formula, frame, None, references, for_ratios=True)
+    return _design(formula, frame, None, None, references, for_ratios=True)
 
 
 def refuse_collinear(triangle: Floats, names: Sequence[str]) -> None:
@@ -155,19 +159,24 @@ def _design(
     formula: Formula,
     frame: pd.DataFrame,
     rows: Bools | None,
+    also_complete: Bools | None,
     references: Mapping[Hashable, object],
     for_ratios: bool,
 ) -> Design:
     kept = np.ones(len(frame), dtype=bool) if rows is None else rows.copy()
     if not kept.any():
-        raise InputError("No row has a value in every column of the model.")
+        raise InputError(f"{NO_ROWS}.")
     learnt: dict[str, Any] = {}
     evaluator = Evaluator(frame, None if kept.all() else rows, learnt, references)
     nodes = {node.label: node for node in (*formula.variables.values(), *formula.offsets, *formula.strata)}
     values = {label: evaluator.variable(node) for label, node in nodes.items()}
     complete, missing = _complete_rows(evaluator, nodes, values, int(kept.sum()), refuse=for_ratios)
+    if also_complete is not None:
+        complete &= also_complete
+    if not complete.any():
+        raise InputError(NO_ROWS + (f": see {listed(missing)}." if missing else "."))
     kept[kept] = complete
-    if missing:
+    if not complete.all():
         values = {label: value[complete] for label, value in values.items()}
     count = int(complete.sum())
     layout = Layout.fit(formula, values, for_ratios)
@@ -191,8 +200,6 @@ def _complete_rows(
         evaluator.refuse_not_finite(node, values[label], lacking == gaps.get(label, 0))
         if refuse and label in gaps:
             raise InputError(f"{label} has no value {evaluator.describe(int(np.argmax(gaps[label])))}.")
-    if lacking.all():
-        raise InputError(f"No row has a value in every column of the model: see {listed(gaps)}.")
     return lacking == 0, {label: int(gap.sum()) for label, gap in gaps.items()}
 
 

@@ -1,38 +1,26 @@
 """`samgep.gls`: the model's own GLS behind a formula, with nlme's conventions."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from samgep._arrays import Floats, Ints
-from samgep._columns import find_columns
-from samgep._errors import InputError, listed
-from samgep.data.cohort import Rows
-from samgep.formula import Formula, model_design
+from samgep._errors import InputError
+from samgep.model.regression._fit import NUMBER, Fit, two_sided_quantile, wald_test
+from samgep.model.regression._gls_data import GLSData, read_gls_data
+from samgep.model.regression._gls_intervals import variance_intervals
+from samgep.model.regression._input import by_row, orthonormalise
+from samgep.model.regression._nesting import require_same_rows, spans, testable
 from samgep.stats import fit_gls
 
-# R's threshold for a column that earlier columns explain.
-COLLINEAR = 1e-7
 AT_BOUND = "Phi or the power is at its limit, where the likelihood still rises."
 
 
-@dataclass(frozen=True)
-class GLSData:
-    """The rows that a formula is fitted to, sorted by patient and time."""
-
-    position: Ints  # in the user's frame
-    terms: list[str]
-    design: Floats
-    response: Floats
-    gap: Floats
-    log_scale: Floats | None
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class GLSResult:
+class GLSResult(Fit):
     """A fit by `samgep.gls`. Row results have the frame's index, and NaN where a row was left out.
 
     Attributes:
@@ -50,74 +38,109 @@ class GLSResult:
         data: The design, response and gaps that were fitted.
     """
 
-    formula: str
     patient: str | None
     time: str | None
     variance_power: str | None
     method: str
-    params: pd.Series
-    covariance: pd.DataFrame
     sigma: float
     phi: float
     power: float
-    llf: float
-    converged: bool
     at_bound: bool
-    fittedvalues: pd.Series
-    resid: pd.Series
-    pearson_resid: pd.Series
     normalized_resid: pd.Series
     data: GLSData
 
     @property
     def nobs(self) -> int:
+        """The number of rows fitted."""
         return len(self.data.response)
 
     @property
-    def df_resid(self) -> int:
-        return self.nobs - len(self.params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The coefficients' standard errors."""
-        return pd.Series(np.sqrt(np.diag(self.covariance)), self.params.index)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        return self.params / self.bse
-
-    @property
-    def pvalues(self) -> pd.Series:
-        return 2 * special.stdtr(self.df_resid, -self.tvalues.abs())
+    def _variance_parameters(self) -> dict[str, float]:
+        """Those that the rows can tell: phi needs a patient with two rows, and the power two scales."""
+        phi = {"phi": self.phi} if self.data.gap.any() else {}
+        return phi | ({"power": self.power} if self.power else {}) | {"sigma": self.sigma}
 
     @property
     def _n_parameters(self) -> int:
-        return len(self.params) + 1 + bool(self.data.gap.any()) + (self.power != 0)
+        return len(self.params) + len(self._variance_parameters)
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, counting sigma, phi and the power."""
         return 2 * self._n_parameters - 2 * self.llf
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion; under REML, on the residual degrees of freedom."""
         rows = self.df_resid if self.method == "REML" else self.nobs
         return float(np.log(rows)) * self._n_parameters - 2 * self.llf
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per coefficient: term, estimate, standard_error, t, p, low, high."""
-        if not 0 < level < 1:
-            raise InputError(f"The level is between 0 and 1, not {level}.")
-        margin = special.stdtrit(self.df_resid, (1 + level) / 2) * self.bse
-        columns = {"estimate": self.params, "standard_error": self.bse, "t": self.tvalues, "p": self.pvalues}
-        table = pd.DataFrame(columns | {"low": self.params - margin, "high": self.params + margin})
-        return table.reset_index(names="term")
+    def predict(
+        self, new: pd.DataFrame | None = None, se: bool = False, level: float = 0.95
+    ) -> pd.Series | pd.DataFrame:
+        """The mean response, with the fit's own levels and knots. A patient's residuals play no part.
+
+        Args:
+            new: Rows with the columns of the formula's right side; by default, the fitted rows.
+            se: Whether to add the mean's standard error and interval.
+            level: That interval's confidence level.
+
+        Returns:
+            A Series on the rows' index, with NaN where a value is missing. With `se`, a table of
+                estimate, se, low and high.
+        """
+        table = self._predict_linear(new, se, level)
+        return table if se else table["estimate"]
+
+    def intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """nlme's `intervals`: for the coefficients, and approximate ones for phi, the power and sigma.
+
+        Args:
+            level: The confidence level.
+
+        Returns:
+            The columns estimate, low and high, indexed by term.
+        """
+        coefficients = self.tidy(level).set_index("term")[["estimate", "low", "high"]]
+        quantile, reml = two_sided_quantile(level), self.method == "REML"
+        if self.at_bound:
+            warnings.warn(f"{AT_BOUND} Only the coefficients have intervals.", stacklevel=2)
+            others = pd.Series(self._variance_parameters).to_frame("estimate")
+        else:
+            others = variance_intervals(self.data, self._variance_parameters, reml, quantile)
+        return pd.concat([coefficients, others]).rename_axis("term")
+
+    def anova(self, *others: "GLSResult") -> pd.DataFrame:
+        """F tests of the terms in order, or likelihood-ratio tests between fits.
+
+        Args:
+            *others: Fits to the same rows, each to be tested against the one before it. Restricted
+                likelihoods compare only fits with the same terms, so others are fitted again by ML.
+
+        Returns:
+            Alone: df, df_resid, F and p for each term, given those before it. With others: df, AIC, BIC,
+                log_likelihood, likelihood_ratio and p for each fit.
+        """
+        if others:
+            return _compare([self, *others])
+        # In the basis of the precision's Cholesky factor, each coefficient's share is what it adds to those
+        # before it. The factor comes from the rows, since inverting the covariance would lose digits.
+        triangle = linalg.qr(self.data.whitened(self.data.design, self.phi, self.power)[0], mode="raw")[1]
+        variance = self.sigma**2 * (self.nobs / self.df_resid if self.method == "ML" else 1)
+        shares = (triangle @ self.params.to_numpy()) ** 2 / variance
+        terms = {"(Intercept)": slice(0, 1)} if self.encoder.formula.intercept else {}
+        terms |= self.encoder.term_columns
+        counts = np.array([len(shares[columns]) for columns in terms.values()])
+        tests = wald_test(
+            np.array([shares[columns].sum() for columns in terms.values()]), counts, self.df_resid
+        )
+        return pd.DataFrame({"df": counts, "df_resid": self.df_resid, **tests}, pd.Index(terms, name="term"))
 
     def summary(self) -> str:
         """The fit, laid out like `summary` of an nlme fit."""
-        number = "{:.7g}".format
 
         def row(**values: float) -> str:
-            return pd.DataFrame([values]).to_string(index=False, float_format=number)
+            return pd.DataFrame([values]).to_string(index=False, float_format=NUMBER)
 
         coefficients = pd.DataFrame({"Value": self.params, "Std.Error": self.bse, "t-value": self.tvalues})
         coefficients["p-value"] = self.pvalues.map("{:.4f}".format)
@@ -125,7 +148,6 @@ class GLSResult:
         below = correlation.where(np.tri(len(correlation), k=-1, dtype=bool)).iloc[1:, :-1]
         quartiles = self.pearson_resid.quantile([0, 0.25, 0.5, 0.75, 1])
         within = f" | {self.patient}" if self.patient else ""
-        left_out = len(self.resid) - self.nobs
         sections = [
             f"Generalized least squares fit by {'REML' if self.method == 'REML' else 'maximum likelihood'}\n"
             f"  Model: {self.formula}\n{row(AIC=self.aic, BIC=self.bic, logLik=self.llf)}",
@@ -134,20 +156,17 @@ class GLSResult:
             self.variance_power
             and "Variance function:\n Structure: Power of variance covariate\n"
             f" Formula: ~{self.variance_power}\n Parameter estimates:\n{row(power=self.power)}",
-            f"Coefficients:\n{coefficients.to_string(float_format=number)}",
+            f"Coefficients:\n{coefficients.to_string(float_format=NUMBER)}",
             len(below) and f" Correlation:\n{below.to_string(float_format='{:.3f}'.format, na_rep='')}",
             "Standardized residuals:\n"
             + row(**dict(zip(["Min", "Q1", "Med", "Q3", "Max"], quartiles, strict=True))),
-            f"Residual standard error: {number(self.sigma)}\n"
+            f"Residual standard error: {NUMBER(self.sigma)}\n"
             f"Degrees of freedom: {self.nobs} total; {self.df_resid} residual",
-            left_out and f"Rows left out for missing values: {left_out}",
+            self.missing_note or None,
             not self.converged and "The fit did not converge.",
             self.at_bound and AT_BOUND,
         ]
         return "\n\n".join(section for section in sections if isinstance(section, str))
-
-    def __repr__(self) -> str:
-        return self.summary()
 
 
 def gls(
@@ -170,19 +189,37 @@ def gls(
         time: The column of numbers or dates, or None if a patient's rows are consecutive periods.
         variance_power: A positive column; the standard deviation is proportional to a power of it.
         method: "REML" or "ML".
+
+    Returns:
+        The fit, with `summary`, `tidy`, `predict`, `anova`, `contrast` and `intervals`.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> frame = pd.DataFrame({"patient": [1] * 4 + [2] * 4 + [3] * 4, "time": [0, 1, 2, 4] * 3})
+        >>> frame["score"] = [3.1, 4.4, 5.2, 6.8, 2.0, 2.7, 4.3, 6.4, 3.6, 4.1, 4.9, 7.5]
+        >>> fit = samgep.gls("score ~ time", frame)
+        >>> fit.params.round(2).to_dict()
+        {'(Intercept)': 2.88, 'time': 1.0}
+        >>> fit.predict(pd.DataFrame({"time": [3]})).round(1).tolist()
+        [5.9]
     """
     method = str(method).upper()
     if method not in ("ML", "REML"):
         raise InputError(f"The method is 'REML' or 'ML', not {method!r}.")
-    data = _read(formula, frame, patient, time, variance_power)
-    # An orthonormal basis keeps the normal equations exact for terms like year and year^2.
-    basis, triangle = linalg.qr(data.design, mode="economic", check_finite=False)
-    pivots = np.abs(np.diag(triangle))
-    if (collinear := pivots <= COLLINEAR * np.linalg.norm(triangle, axis=0)).any():
-        raise InputError(
-            f"Term {listed(np.array(data.terms)[collinear])} is a combination of the terms before it, "
-            "so it cannot be estimated. Take it out of the formula."
-        )
+    data = read_gls_data(formula, frame, patient, time, variance_power)
+    return _fit(data, frame[data.encoder.formula.columns], patient, time, variance_power, method)
+
+
+def _fit(
+    data: GLSData,
+    frame: pd.DataFrame,
+    patient: str | None,
+    time: str | None,
+    variance_power: str | None,
+    method: str,
+) -> GLSResult:
+    names = pd.Index(data.terms)
+    basis, to_terms = orthonormalise(data.design, data.terms)
     # The correlation across a whole unit of time can underflow when rows are much closer than that.
     shortest = data.gap[data.gap > 0].min(initial=1.0)
     unit = 1.0 if shortest == 1 else shortest / 2
@@ -190,94 +227,60 @@ def gls(
     reml = method == "REML"
     fit = fit_gls(basis[:, None], data.response[:, None], gap, data.log_scale, reml=reml)
     if not fit.converged[0]:
-        warnings.warn("The GLS fit did not converge. Are there too few rows for the model?", stacklevel=2)
+        warnings.warn("The GLS fit did not converge. Are there too few rows for the model?", stacklevel=3)
     elif fit.at_bound[0]:
-        warnings.warn(AT_BOUND, stacklevel=2)
+        warnings.warn(AT_BOUND, stacklevel=3)
 
-    inverse = linalg.solve_triangular(triangle, np.eye(len(triangle)))
     fitted = basis @ fit.coefficients[0]
     sd = fit.sigma[0] * (1 if data.log_scale is None else np.exp(fit.power[0] * data.log_scale))
     pearson = (data.response - fitted) / sd
     carried = np.where(gap > 0, fit.phi[0] ** gap, 0)
-
-    def by_row(values: Floats) -> pd.Series:
-        spread = np.full(len(frame), np.nan)
-        spread[data.position] = values
-        return pd.Series(spread, frame.index)
-
+    normalized = (pearson - carried * np.roll(pearson, 1)) / np.sqrt(1 - carried**2)
     return GLSResult(
-        formula=formula,
+        formula=data.encoder.formula.text,
         patient=patient,
         time=time,
         variance_power=variance_power,
         method=method,
-        params=pd.Series(inverse @ fit.coefficients[0], data.terms),
-        covariance=pd.DataFrame(inverse @ fit.covariance[0] @ inverse.T, data.terms, data.terms),
+        params=pd.Series(to_terms @ fit.coefficients[0], names),
+        covariance=pd.DataFrame(to_terms @ fit.covariance[0] @ to_terms.T, names, names),
         sigma=float(fit.sigma[0]),
         phi=float(fit.phi[0] ** (1 / unit)),
         power=float(fit.power[0]),
-        llf=float(fit.log_likelihood[0] - reml * np.log(pivots).sum()),
+        # The restricted likelihood depends on the columns' scale, so it is moved from the basis to the terms.
+        llf=float(fit.log_likelihood[0] + reml * np.log(np.abs(np.diag(to_terms))).sum()),
         converged=bool(fit.converged[0]),
         at_bound=bool(fit.at_bound[0]),
-        fittedvalues=by_row(fitted),
-        resid=by_row(data.response - fitted),
-        pearson_resid=by_row(pearson),
-        normalized_resid=by_row((pearson - carried * np.roll(pearson, 1)) / np.sqrt(1 - carried**2)),
+        fittedvalues=by_row(fitted, data.position, frame.index),
+        resid=by_row(data.response - fitted, data.position, frame.index),
+        pearson_resid=by_row(pearson, data.position, frame.index),
+        normalized_resid=by_row(normalized, data.position, frame.index),
+        missing_note=data.missing_note,
+        encoder=data.encoder,
+        frame=frame,
         data=data,
     )
 
 
-def _read(
-    formula: str, frame: pd.DataFrame, patient: str | None, time: str | None, variance_power: str | None
-) -> GLSData:
-    if not isinstance(formula, str) or not isinstance(frame, pd.DataFrame):
-        raise InputError("gls takes a formula as text, then a DataFrame.")
-    if frame.columns.has_duplicates:
-        raise InputError(f"Column {listed(frame.columns[frame.columns.duplicated()])} appears twice.")
-    if frame.empty:
-        raise InputError("The table has no rows.")
-
-    def column(name: str) -> pd.Series:
-        return frame[find_columns(frame, [name])[0]]
-
-    ids = pd.Series(np.ones(len(frame), dtype=int)) if patient is None else column(patient)
-    codes = pd.factorize(ids)[0]
-    rows = Rows(ids, ids.groupby(codes).cumcount() + 1 if time is None else column(time))
-    rows.refuse(codes < 0, ids, "every row needs a patient id")
-    times = rows.times(codes)
-
-    scale: Floats = np.ones(len(frame))
-    if variance_power is not None:
-        rule = "a variance covariate is a finite number above 0"
-        scale = rows.numbers(column(variance_power), rule)
-        rows.refuse((scale <= 0) | np.isinf(scale), column(variance_power), rule)
-    parsed = Formula(formula, frame.columns)
-    if parsed.response is None:
-        raise InputError(f"Cannot read the formula {formula!r}: it has no response.")
-    design = model_design(
-        parsed, frame, ~np.isnan(scale) & frame[parsed.columns].notna().all(axis=1).to_numpy()
+def _compare(fits: Sequence[GLSResult]) -> pd.DataFrame:
+    require_same_rows(fits)
+    methods = {fit.method for fit in fits}
+    same_terms = all(np.array_equal(fit.data.design, fits[0].data.design) for fit in fits)
+    if "REML" in methods and not (same_terms and len(methods) == 1):
+        warnings.warn("REML likelihoods do not compare these fits, so they were fitted by ML.", stacklevel=3)
+        fits = [_fit(fit.data, fit.frame, fit.patient, fit.time, fit.variance_power, "ML") for fit in fits]
+    sizes = [fit._n_parameters for fit in fits]
+    table = pd.DataFrame(
+        [(size, fit.aic, fit.bic, fit.llf) for size, fit in zip(sizes, fits, strict=True)],
+        pd.Index([fit.formula for fit in fits], name="model"),
+        ["df", "AIC", "BIC", "log_likelihood"],
     )
-    if not isinstance(design.response, np.ndarray) or design.response.ndim != 1:
-        raise InputError(f"The response {parsed.response.label} must be one column of numbers.")
-    if not design.names:
-        raise InputError("The formula has no coefficient to estimate.")
-    if len(design.response) <= len(design.names):
-        raise InputError(
-            f"{len(design.names)} coefficients need more than {len(design.response)} complete rows."
-        )
+    ratio = (2 * table["log_likelihood"].diff().abs()).where(testable(fits, sizes, _holds))
+    return table.assign(likelihood_ratio=ratio, p=special.chdtrc(table["df"].diff().abs(), ratio))
 
-    order = np.lexsort((times[design.kept], codes[design.kept]))
-    position = np.flatnonzero(design.kept)[order]
-    later = np.diff(codes[position], prepend=-1) == 0
-    gap = np.where(later, np.diff(times[position], prepend=0.0), 0.0)
-    if (repeated := later & (gap == 0)).any():
-        earlier, row = position[np.argmax(repeated) - np.array([1, 0])]
-        raise InputError(f"Duplicate patient and time: {rows.describe(row)} repeats row {earlier + 1}.")
-    return GLSData(
-        position=position,
-        terms=design.names,
-        design=design.matrix[order],
-        response=design.response[order],
-        gap=np.where(np.abs(gap - gap.round()) < 1e-9 * gap, gap.round(), gap),
-        log_scale=None if variance_power is None else np.log(scale[position]),
-    )
+
+def _holds(larger: GLSResult, smaller: GLSResult) -> bool:
+    wide, narrow = larger.data, smaller.data
+    same_series = np.array_equal(wide.position, narrow.position) and np.array_equal(wide.gap, narrow.gap)
+    same_scale = narrow.log_scale is None or np.array_equal(wide.log_scale, narrow.log_scale)
+    return same_series and same_scale and spans(wide.design, narrow.design)

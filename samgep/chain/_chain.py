@@ -9,6 +9,8 @@ from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
 from samgep.chain._posterior import Posterior
 
+LEAST_STEP = 1e-12
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -20,6 +22,12 @@ class Chain:
 
     offsets: Ints
     log_potentials: Floats
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Chain":
+        """The chain of a one-member posterior. No step is quite impossible, so any labels can be imposed."""
+        (steps,) = posterior.steps
+        return cls(posterior.offsets, np.log(np.stack([1 - steps, steps], axis=-1) + LEAST_STEP))
 
     def clamped(self, labels: Floats) -> "Chain":
         """The chain in which labelled rows are certain; NaN is unlabelled."""

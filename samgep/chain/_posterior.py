@@ -31,6 +31,11 @@ class Posterior:
         return _summarise(self.offsets, self.steps, self.weights)
 
     @property
+    def outputs(self) -> Floats:
+        """Rows by (probability, cumulative probability, expected episodes)."""
+        return self._summaries.T
+
+    @property
     def probability(self) -> Floats:
         """`P(Y_t = 1)`."""
         return self._summaries[0]

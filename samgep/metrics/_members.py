@@ -1,12 +1,9 @@
 """SAMGEP beside its members, cross-validated: the supplement's figure S1 for any labelled cohort."""
 
 import pandas as pd
-from sklearn.base import clone
 
 from samgep.data import Cohort
 from samgep.model import SAMGEP
-
-MEMBERS = {"SAMGEP": None, "Supervised MGP": "supervised", "Semi-supervised MGP": "semi_supervised"}
 
 
 def cross_validate_members(model: SAMGEP, cohort: Cohort) -> dict[str, pd.DataFrame]:
@@ -15,5 +12,4 @@ def cross_validate_members(model: SAMGEP, cohort: Cohort) -> dict[str, pd.DataFr
     They come from the five refits behind `summary()`. Only the model's settings are used, so it may be
     fitted or not.
     """
-    fitted = clone(model).fit(cohort)
-    return {name: fitted._held_out(member) for name, member in MEMBERS.items()}
+    return model.cross_validate_members(cohort)

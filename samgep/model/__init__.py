@@ -1,9 +1,13 @@
 """The SAMGEP estimator and its file format, and GLS by formula."""
 
 from samgep.model._encoding import Encoding as Encoding
-from samgep.model._estimator import SAMGEP, PaperSAMGEP, cross_fit, load
+from samgep.model._estimator import SAMGEP, cross_fit, load
 from samgep.model._labels import implied_labels as implied_labels
+from samgep.model._published import PaperSAMGEP
+from samgep.model._regressions import predict_with_fits as predict_with_fits, regressions as regressions
 from samgep.model._summary import Summary
+from samgep.model._threads import one_core as one_core
+from samgep.model.members import Regression as Regression
 from samgep.model.regression import GLSResult, gls
 
 __all__ = [

@@ -6,15 +6,10 @@ import numpy as np
 
 from samgep._arrays import Floats
 from samgep._errors import InputError, listed
-from samgep._progress import track
 from samgep.chain import Posterior
-from samgep.model._em import Convergence
-from samgep.model._forest_chain import ForestChain
-from samgep.model._mgp import MGP
-from samgep.model._records import Records
-from samgep.model._weights import L1Weights
-
-Member = MGP | ForestChain
+from samgep.model._l1_weights import L1Weights
+from samgep.model._threads import in_parallel
+from samgep.model.members import Convergence, Member, Records
 
 
 @dataclass(frozen=True)
@@ -28,14 +23,17 @@ class Setting:
 
 @dataclass(frozen=True)
 class Blend:
+    """`feature_weights` are those of the linear score. `em` and `l1_weights` tell how those steps ended."""
+
     members: dict[str, Member]
     shares: dict[str, float]
     feature_weights: Floats
     settings: tuple[Setting, ...]
-    em: Convergence
-    l1_weights: L1Weights | None
+    em: Convergence | None = None
+    l1_weights: L1Weights | None = None
 
-    def _chosen(self, member: str | None) -> list[tuple[Member, float]]:
+    def chosen(self, member: str | None) -> list[tuple[Member, float]]:
+        """The members that count, with their shares: one alone, or for None the blend's."""
         if member is None:
             return [(self.members[name], share) for name, share in self.shares.items() if share > 0]
         if member not in self.members:
@@ -44,20 +42,28 @@ class Blend:
 
     def posterior(self, records: Records, member: str | None = None) -> Posterior:
         """Given the counts, and the labels that `records` has. Working memory is that of one block."""
-        chosen = self._chosen(member)
+        chosen = self.chosen(member)
         steps = np.empty((len(chosen), records.n_rows, 2))
-        for rows in track(records.block_slices(), "Predicting"):
+
+        def predict(rows: slice) -> None:
             block = records.take(rows)
             steps[:, rows] = [part.posterior(block).steps[0] for part, _ in chosen]
+
+        in_parallel(predict, records.block_slices(), "Predicting")
         shares = np.array([share for _, share in chosen])
         return Posterior(records.offsets, steps, np.repeat(shares[:, None], records.n_patients, axis=1))
 
-    def past_only(self, records: Records, member: str | None = None) -> Floats:
-        chosen = self._chosen(member)
-        outputs = np.zeros((records.n_rows, 3))
-        for rows in track(records.block_slices(), "Predicting"):
+    def outputs(self, records: Records, past_only: bool = False, member: str | None = None) -> Floats:
+        """Rows by (probability, cumulative probability, expected episodes)."""
+        chosen = self.chosen(member)
+
+        def predict(rows: slice) -> Floats:
             block = records.take(rows)
-            for part, share in chosen:
-                outputs[rows] += share * part.past_only(block)
+            return sum(
+                share * (part.past_only(block) if past_only else part.posterior(block).outputs)
+                for part, share in chosen
+            )  # type: ignore[return-value]
+
+        outputs = np.concatenate(in_parallel(predict, records.block_slices(), "Predicting"))
         outputs[:, :2] = np.minimum(outputs[:, :2], 1.0)
         return outputs

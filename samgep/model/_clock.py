@@ -8,6 +8,7 @@ from samgep._arrays import Floats
 from samgep._errors import InputError
 from samgep.data import Cohort
 
+# A step this near a whole number of periods is taken as that number.
 GRID_TOLERANCE = 0.02
 FEW_STEPS, MANY_STEPS = 3, 8
 # Days, weeks, months and years are this far apart, or further.
@@ -22,12 +23,14 @@ class Clock:
     period: float
     regular: bool
     longest_gap: float
+    tolerance: float
 
     @classmethod
     def fit(cls, cohort: Cohort) -> "Clock":
         period = cohort.period
-        gaps = _snapped(cohort.steps / period)
-        return cls(float(cohort.time.min()), period, bool((gaps % 1 == 0).all()), float(gaps.max()))
+        gaps = _snapped(cohort.steps / period, GRID_TOLERANCE)
+        regular = bool((gaps % 1 == 0).all())
+        return cls(float(cohort.time.min()), period, regular, float(gaps.max()), GRID_TOLERANCE)
 
     @property
     def has_gaps(self) -> bool:
@@ -37,7 +40,7 @@ class Clock:
         return np.maximum(np.round((cohort.time - self.origin) / self.period, 9), 0.0)
 
     def gaps(self, cohort: Cohort) -> Floats:
-        gaps = _snapped(cohort.steps / self.period)
+        gaps = _snapped(cohort.steps / self.period, self.tolerance)
         if self._in_another_unit(gaps[gaps > 0]):
             raise InputError(
                 f"The time column moves in steps of {cohort.period:g}, but the model was fitted on steps of "
@@ -58,6 +61,6 @@ class Clock:
         return bool(np.quantile(gaps, 0.05) > UNIT_RATIO or np.quantile(gaps, 0.95) < 1 / UNIT_RATIO)
 
 
-def _snapped(gaps: Floats) -> Floats:
+def _snapped(gaps: Floats, tolerance: float) -> Floats:
     whole = np.round(gaps)
-    return np.where((whole > 0) & (np.abs(gaps - whole) < GRID_TOLERANCE), whole, gaps)
+    return np.where((whole > 0) & (np.abs(gaps - whole) < tolerance), whole, gaps)

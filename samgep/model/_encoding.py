@@ -13,7 +13,7 @@ from samgep._compile import compiled
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.model._clock import Clock
-from samgep.model._records import Records
+from samgep.model.members import Records
 
 MAX_LEVELS = 30
 # In multiples of the geometric mean of a feature's non-zero log counts.
@@ -125,6 +125,7 @@ class Encoding:
             np.log(np.maximum(utilization, self.least_utilization)),
             np.hstack(baseline)[cohort.row_patient],
             cohort.labels,
+            np.ones(cohort.n_rows),
         )
 
     def _transformed(self, cohort: Cohort, counts: sparse.csr_array) -> sparse.csr_array:

@@ -1,98 +1,99 @@
 """The estimator that users call."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
 
 from samgep._arrays import Floats
-from samgep._errors import InputError, listed
+from samgep._errors import InputError, seed_of
 from samgep._files import StrPath
 from samgep.chain import Posterior
 from samgep.data import Cohort
-from samgep.embeddings import Embedding, learn_embedding
-from samgep.model import _storage
-from samgep.model._cross_fit import CrossFit
-from samgep.model._default import STATE_RIDGE, Default
-from samgep.model._discriminant import Background
-from samgep.model._em import EStep
+from samgep.embeddings import Embedding
+from samgep.model import _file
+from samgep.model._blend import Blend
+from samgep.model._cross_fit import Refits
 from samgep.model._encoding import Encoding
-from samgep.model._labels import implied_labels, require_both_classes
-from samgep.model._paper import Paper
-from samgep.model._records import Records
-from samgep.model._states import StateForm
-from samgep.model._summary import Score, Size, Summary, cross_validated_scores, summarise
-from samgep.model._threads import one_thread
+from samgep.model._fitted import Fitted
+from samgep.model._method import Method
+from samgep.model._scores import cross_validated_scores
+from samgep.model._study import Study
+from samgep.model._summary import Summary, summarise
+from samgep.model.members import EStep
+from samgep.sampling import LogSource
 
-MAX_FEATURES = 5_000
-MAX_ROWS = 20_000_000
+if TYPE_CHECKING:
+    from samgep.model._published import PaperSAMGEP
+
 MAX_PATH_CELLS = 2**31
-CHOICES = {
-    "phenotype": ("relapsing", "onset"),
-    "e_step": ("window", "exact"),
-    "log_counts": (None, True, False),
-}
-OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
+MEMBER_TITLES = {"supervised": "Supervised MGP", "semi_supervised": "Semi-supervised MGP"}
 
 
-class SAMGEP(BaseEstimator):
+class SAMGEP(Method):
     """The probability of a phenotype in each period, learned from a few reviewed charts. It needs no tuning.
 
     Args:
         phenotype: "relapsing" comes and goes; "onset" stays once it has begun.
         embeddings: Vectors of the features, as an `Embedding` or a DataFrame indexed by name.
             By default they are learned from the cohort.
-        random_state: The seed.
+        random_state: The seed, or None for a fresh one.
         log_counts: Whether features enter as `log(1 + count)`. By default, those that are counts do.
         e_step: "window" is the three-timepoint E-step. "exact" uses whole records and refits the transitions.
+        surrogate: The main code of the phenotype, or a list of them. With it a fit needs no labels,
+            though without labels it only ranks.
+
+    Example:
+        >>> import samgep
+        >>> simulation = samgep.simulate(patients=100, labels=30, test_patients=20, features=20)
+        >>> model = samgep.SAMGEP().fit(simulation.train)
+        >>> list(model.predict(simulation.test))
+        ['patient', 'time', 'probability', 'cumulative_probability', 'expected_episodes']
     """
 
-    _title = "SAMGEP"
+    _fitted: Fitted | None = None
+    # Neither a file nor a pickle has these two.
+    _training: Study | None = None
+    _latest_refits: Refits | None = None
 
     def __init__(
         self,
         phenotype: str = "relapsing",
         embeddings: Embedding | pd.DataFrame | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
         log_counts: bool | None = None,
         e_step: EStep = "window",
+        surrogate: str | Sequence[str] | None = None,
     ) -> None:
         self.phenotype = phenotype
         self.embeddings = embeddings
         self.random_state = random_state
         self.log_counts = log_counts
         self.e_step = e_step
+        self.surrogate = surrogate
 
     @staticmethod
     def paper(*arguments: Any, **settings: Any) -> "PaperSAMGEP":
-        """The estimator as published. See `PaperSAMGEP` for its settings."""
+        """The estimator as published. It takes the arguments of `PaperSAMGEP`, and returns one."""
+        from samgep.model._published import PaperSAMGEP
+
         return PaperSAMGEP(*arguments, **settings)
 
-    def fit(self, cohort: Cohort) -> Self:
-        """Learn from the labelled rows and from all the others."""
-        self._check_settings()
-        _check_size(cohort)
-        require_both_classes(cohort.labels)
-        with one_thread():
-            encoding = self._encoding(cohort)
-            embedding = learn_embedding(cohort) if self.embeddings is None else Embedding.of(self.embeddings)
-            vectors = embedding.for_features(cohort.features)
-            refit = self._prepare(cohort, encoding, vectors)
-            self.blend_ = refit.method.fit(refit.records, np.random.default_rng(self.random_state))
-        records = refit.records
-        self.encoding_, self.vectors_ = encoding, vectors
-        self._size = Size(
-            records.n_patients,
-            records.n_rows,
-            *(int(marks.sum()) for marks in (records.reviewed, records.is_labelled, records.labels == 1)),
-        )
-        # Cross-validation costs five more fits, so it waits until it is asked for. Neither is ever saved.
-        self._training: tuple[Cohort, CrossFit] | None = cohort, refit
-        self._scores: tuple[Score, ...] | None = None
+    def fit(self, cohort: Cohort, review_log: LogSource | None = None) -> Self:
+        """Learn from the labelled rows and from the others.
+
+        Args:
+            cohort: All patients, with labels where a chart was reviewed.
+            review_log: Each chart's probability of review, as `next_charts` gives it. The fit and its scores
+                weigh the charts by it. By default it is the cohort's own, if it has one.
+
+        Returns:
+            The model itself.
+        """
+        study = Study.of(self, cohort, review_log)
+        self._fitted, self._training = study.fit(), study
         return self
 
     def predict(
@@ -103,7 +104,7 @@ class SAMGEP(BaseEstimator):
         past_only: bool = False,
         member: str | None = None,
     ) -> pd.DataFrame:
-        """`patient, time, probability, cumulative_probability, expected_episodes`, in the input's order.
+        """Score every row.
 
         Args:
             cohort: The patients to score. Their labels are not looked at.
@@ -111,28 +112,42 @@ class SAMGEP(BaseEstimator):
             past_only: Give each row only what was known by then. Later rows revise the past, so
                 the cumulative probability and the episodes may then fall as well as rise.
             member: One of `member_weights_`, in place of the blend.
+
+        Returns:
+            `patient, time, probability, cumulative_probability, expected_episodes`, in the input's order.
         """
-        if not past_only:
-            return _table(cohort, self.posterior(cohort, given_labels=given_labels, member=member))
-        records = self._records(cohort, given_labels, past_only=True)
-        with one_thread():
-            outputs = self.blend_.past_only(records, member)
-        return cohort.table(**dict(zip(OUTPUTS, outputs.T, strict=True)))
+        return self.fitted_.predict(cohort, given_labels, past_only, member)
 
     def posterior(
         self, cohort: Cohort, *, given_labels: bool = False, member: str | None = None
     ) -> Posterior:
-        """The distribution of each patient's path, with rows in the cohort's sorted order."""
-        records = self._records(cohort, given_labels)
-        with one_thread():
-            return self.blend_.posterior(records, member)
+        """The distribution of each patient's path.
 
-    def held_out(self, cohort: Cohort) -> pd.DataFrame:
-        """The columns of `predict` for every row, each from a refit without that patient's labels.
+        Args:
+            cohort: The patients to score.
+            given_labels: As for `predict`.
+            member: As for `predict`.
 
-        Reviewed and unreviewed patients are treated alike, which label-corrected estimates need.
+        Returns:
+            A `Posterior`, with rows in the cohort's sorted order.
         """
-        return _table(cohort, cross_fit(self, cohort))
+        return self.fitted_.blend.posterior(self.fitted_.records(cohort, given_labels), member)
+
+    def held_out(self, cohort: Cohort, review_log: LogSource | None = None) -> pd.DataFrame:
+        """Predict every patient without that patient's labels, reviewed and unreviewed alike.
+
+        Label-corrected estimates rest on these. The model is refitted by folds, unless it already has
+        the refits for these very rows and labels.
+
+        Args:
+            cohort: All patients, with labels where a chart was reviewed.
+            review_log: As for `fit`.
+
+        Returns:
+            The columns of `predict`, in the input's order.
+        """
+        study = self._study(cohort, review_log)
+        return study.held_out(self._refits(study))
 
     def sample_paths(
         self,
@@ -141,14 +156,55 @@ class SAMGEP(BaseEstimator):
         *,
         given_labels: bool = False,
         member: str | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> pd.DataFrame:
-        """`patient, time, path_1, ..., path_n`: whole histories of 0 and 1, in the input's order."""
+        """Draw whole histories of 0 and 1.
+
+        Args:
+            cohort: The patients.
+            n: The number of histories for each.
+            given_labels: As for `predict`.
+            member: As for `predict`.
+            random_state: The seed, or None for a fresh one.
+
+        Returns:
+            `patient, time, path_1, ..., path_n`, in the input's order.
+        """
         if not 1 <= n <= MAX_PATH_CELLS // cohort.n_rows:
             raise InputError(f"n must be from 1 to {MAX_PATH_CELLS // cohort.n_rows:,} for this cohort.")
         posterior = self.posterior(cohort, given_labels=given_labels, member=member)
-        paths = posterior.sample(n, np.random.default_rng(random_state))
+        paths = posterior.sample(n, np.random.default_rng(seed_of(random_state)))
         return cohort.table(**{f"path_{number}": path for number, path in enumerate(paths, 1)})
+
+    def summary(self) -> Summary:
+        """What the model found, and how good it is.
+
+        Returns:
+            A `Summary`: cross-validated performance, members, features, coefficients, tuning and convergence.
+        """
+        return summarise(self._cross_validated())
+
+    def save(self, path: StrPath) -> None:
+        """Write the model and its summary, without any patient's rows or id.
+
+        Args:
+            path: The file, which `samgep.load` reads.
+        """
+        _file.write(self._cross_validated(), path)
+
+    def cross_validate_members(self, cohort: Cohort) -> dict[str, pd.DataFrame]:
+        """Predict the reviewed patients without their labels, by the blend and by its Gaussian members.
+
+        Args:
+            cohort: All patients, with labels where a chart was reviewed.
+
+        Returns:
+            A table of predictions under each title.
+        """
+        study = self._study(cohort)
+        refits = self._refits(study)
+        titles = {None: "SAMGEP"} | {name: MEMBER_TITLES[name] for name in MEMBER_TITLES if refits.has(name)}
+        return {title: study.cross_validated(refits, member) for member, title in titles.items()}
 
     @property
     def member_weights_(self) -> pd.Series:
@@ -158,166 +214,88 @@ class SAMGEP(BaseEstimator):
     @property
     def cross_validated_(self) -> pd.DataFrame:
         """Predictions for the reviewed training patients by refits without their labels. Not saved."""
-        return self._held_out(None)
+        refits = self._cross_validated().refits
+        if self._training is None or refits is None:
+            raise AttributeError("A loaded model has no training rows; use model.held_out(cohort).")
+        return self._training.cross_validated(refits)
 
-    def summary(self) -> Summary:
-        """Cross-validated performance, members, feature weights, coefficients, tuning and convergence."""
-        scores = self._cross_validated_scores()
-        title = f"{self._title}, {self.phenotype} phenotype"
-        return summarise(title, self.encoding_, self.blend_, self._size, scores)
+    @property
+    def fitted_(self) -> Fitted:
+        if self._fitted is None:
+            from sklearn.exceptions import NotFittedError
 
-    def save(self, path: StrPath) -> None:
-        """Write the model and its summary, without any patient's rows or id. `samgep.load` reads it."""
-        scores, parameters = self._cross_validated_scores(), self.get_params(deep=False)
-        own_embeddings = parameters.pop("embeddings") is not None
-        published = isinstance(self, PaperSAMGEP)
-        fitted = self.encoding_, self.vectors_, self.blend_, self._size
-        _storage.write(_storage.Stored(published, parameters, own_embeddings, *fitted, scores), path)
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
 
-    def _held_out(self, member: str | None) -> pd.DataFrame:
-        if self._training is None:
-            raise AttributeError("A loaded model has no training rows; use samgep.model.cross_fit.")
-        cohort, refit = self._training
-        reviewed = refit.records.reviewed
-        return _table(cohort.select(cohort.patients[reviewed]), refit.posterior(reviewed, member))
+    @property
+    def encoding_(self) -> Encoding:
+        return self.fitted_.encoding
 
-    def _cross_validated_scores(self) -> tuple[Score, ...]:
-        check_is_fitted(self)
-        if self._scores is None:
-            assert self._training is not None
-            self._scores = cross_validated_scores(self._training[1])
-        return self._scores
+    @property
+    def vectors_(self) -> Floats:
+        return self.fitted_.vectors
 
-    def _records(self, cohort: Cohort, given_labels: bool, past_only: bool = False) -> Records:
-        check_is_fitted(self)
-        _check_type(cohort)
-        labels = np.full(cohort.n_rows, np.nan)
-        if given_labels:
-            labels = implied_labels(cohort, self.phenotype == "onset")
-        # What a label implies for earlier rows is news from the future.
-        labels = cohort.labels if given_labels and past_only else labels
-        return replace(self.encoding_.encode(cohort, past_only), labels=labels)
+    @property
+    def blend_(self) -> Blend:
+        return self.fitted_.blend
 
-    def _prepare(self, cohort: Cohort, encoding: Encoding, vectors: Floats) -> CrossFit:
-        onset = self.phenotype == "onset"
-        records = replace(encoding.encode(cohort), labels=implied_labels(cohort, onset))
-        form = StateForm(onset, encoding.clock.has_gaps, ridge=0.0)
-        return CrossFit(self._method(records, encoding, vectors, form), records, self.random_state)
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
 
-    def _encoding(self, cohort: Cohort) -> Encoding:
-        return Encoding.fit(cohort, self.log_counts).with_ceilings(cohort)
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a file holds, and so nothing of any patient."""
+        return self.get_params() | {"_fitted": self._fitted and self._cross_validated()}
 
-    def _method(
-        self, records: Records, encoding: Encoding, vectors: Floats, form: StateForm
-    ) -> Default | Paper:
-        return Default(vectors, replace(form, ridge=STATE_RIDGE), self.e_step, Background.of(records))
+    def _cross_validated(self) -> Fitted:
+        """Cross-validation costs five more fits, so it waits until it is asked for."""
+        fitted, study = self.fitted_, self._training
+        if fitted.scores is None and study is not None:
+            refits = self._refits(study)
+            scores = cross_validated_scores(study, refits, list(fitted.blend.members))
+            self._fitted = replace(fitted, scores=scores, refits=refits)
+        return self.fitted_
 
-    def _check_settings(self) -> None:
-        for name, allowed in CHOICES.items():
-            if getattr(self, name) not in allowed:
-                raise InputError(f"{name} is {getattr(self, name)!r}; choose from {listed(allowed)}.")
-        if not isinstance(self.random_state, Integral) or self.random_state < 0:
-            raise InputError(f"random_state is {self.random_state!r}; it must be a whole number, 0 or more.")
+    def _study(self, cohort: Cohort, review_log: LogSource | None = None) -> Study:
+        return Study.of(self, cohort, review_log, self._fitted)
 
-
-class PaperSAMGEP(SAMGEP):
-    """SAMGEP as published. Cross-validation over patients chooses the settings that are left at None.
-
-    Args:
-        l1: The penalty on the feature weights, 0 or more.
-        ar_scale: The factor on the residuals' autocorrelation, from 0 to 1.
-        blend: The share of the semi-supervised member, from 0 to 1.
-        surrogate: The feature whose weight is 1. By default, the one that best separates the labels.
-
-    The other arguments are those of `SAMGEP`.
-    """
-
-    _title = "SAMGEP as published"
-
-    def __init__(
-        self,
-        phenotype: str = "relapsing",
-        embeddings: Embedding | pd.DataFrame | None = None,
-        random_state: int = 0,
-        log_counts: bool | None = None,
-        e_step: EStep = "window",
-        l1: float | None = None,
-        ar_scale: float | None = None,
-        blend: float | None = None,
-        surrogate: str | None = None,
-    ) -> None:
-        super().__init__(phenotype, embeddings, random_state, log_counts, e_step)
-        self.l1 = l1
-        self.ar_scale = ar_scale
-        self.blend = blend
-        self.surrogate = surrogate
-
-    def _encoding(self, cohort: Cohort) -> Encoding:
-        return Encoding.fit(cohort, self.log_counts)
-
-    def _method(self, records: Records, encoding: Encoding, vectors: Floats, form: StateForm) -> Paper:
-        if self.surrogate is not None and self.surrogate not in encoding.features:
-            raise InputError(f"The surrogate {self.surrogate!r} is not one of the features.")
-        surrogate = None if self.surrogate is None else encoding.features.index(self.surrogate)
-        given = {"l1": self.l1, "ar_scale": self.ar_scale, "blend": self.blend}
-        return Paper(vectors, form, self.e_step, surrogate, given)
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        for name, highest in (("l1", 1e6), ("ar_scale", 1), ("blend", 1)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= highest):
-                raise InputError(f"{name} is {value!r}; it must be a number from 0 to {highest:g}, or None.")
+    def _refits(self, study: Study) -> Refits:
+        """They are reused only under the key of their content, so edited labels are always fitted again."""
+        for known in self._fitted and self._fitted.refits, self._latest_refits:
+            if known and known.key == study.key:
+                return known
+        self._latest_refits = study.refit()
+        return self._latest_refits
 
 
 def load(path: StrPath) -> SAMGEP:
-    """Read a model that `SAMGEP.save` wrote. No code in the file is run."""
-    stored = _storage.read(path)
-    model = (PaperSAMGEP if stored.published else SAMGEP)(**stored.parameters)
-    if stored.own_embeddings:
-        model.embeddings = pd.DataFrame(stored.vectors, index=list(stored.encoding.features))
-    model.encoding_, model.vectors_, model.blend_ = stored.encoding, stored.vectors, stored.blend
-    model._size, model._scores, model._training = stored.size, stored.scores, None
+    """Read a model. No code in the file is run.
+
+    Args:
+        path: A file that `SAMGEP.save` or `samgep fit` wrote, with this release or an earlier one.
+
+    Returns:
+        The fitted model.
+    """
+    fitted = _file.read(path)
+    try:
+        model = (SAMGEP.paper if fitted.published else SAMGEP)(**fitted.parameters)
+    except TypeError as error:
+        raise InputError(f"{path} is damaged ({error}).") from None
+    if fitted.own_embeddings:
+        model.embeddings = pd.DataFrame(fitted.vectors, index=list(fitted.encoding.features))
+    model._fitted = fitted
     return model
 
 
 def cross_fit(model: SAMGEP, cohort: Cohort) -> Posterior:
-    """Every patient's posterior, by a refit of `model` on `cohort` without that patient's labels.
+    """The distribution of paths behind `SAMGEP.held_out`.
 
-    Reviewed and unreviewed patients are treated alike, whichever labels `model` was fitted on.
+    Args:
+        model: Fitted or not.
+        cohort: All patients, with labels where a chart was reviewed.
+
+    Returns:
+        Every patient's `Posterior`, made without that patient's labels, in the cohort's sorted order.
     """
-    _check_size(cohort)
-    require_both_classes(cohort.labels)
-    if not hasattr(model, "blend_"):
-        model = clone(model).fit(cohort)
-    if model._training is not None and model._training[0] is cohort:
-        refit = model._training[1]
-    else:
-        with one_thread():
-            refit = model._prepare(cohort, model.encoding_, model.vectors_)
-    return refit.posterior(np.ones(cohort.n_patients, dtype=bool))
-
-
-def _table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
-    return cohort.table(**{name: getattr(posterior, name) for name in OUTPUTS})
-
-
-def _check_type(cohort: object) -> None:
-    if not isinstance(cohort, Cohort):
-        raise InputError(
-            f"Expected a Cohort, not {type(cohort).__name__}. Make one with samgep.Cohort(frame)."
-        )
-
-
-def _check_size(cohort: Cohort) -> None:
-    _check_type(cohort)
-    if len(cohort.features) > MAX_FEATURES:
-        raise InputError(
-            f"The cohort has {len(cohort.features):,} features, and the limit is {MAX_FEATURES:,}. "
-            "Choose fewer, for example with `samgep mce recommend`."
-        )
-    if cohort.n_rows > MAX_ROWS:
-        raise InputError(
-            f"The cohort has {cohort.n_rows:,} rows, and the limit for a fit is {MAX_ROWS:,}. "
-            "Fit on the reviewed patients and a sample of the others; `predict` has no limit."
-        )
+    study = model._study(cohort)
+    return model._refits(study).posterior(study.encoding.encode(cohort), study.cohort_fold)

@@ -1,38 +1,17 @@
 """A fitted model as tables."""
 
 from dataclasses import astuple, dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Floats
-from samgep.model._blend import Blend
-from samgep.model._cross_fit import CrossFit
-from samgep.model._emission import emission_terms
-from samgep.model._encoding import Encoding
-from samgep.model._mgp import MGP
-from samgep.stats import TAILS, Ranking, ratio, times_drawn
+from samgep.model._fitted import Fitted
 
 SHOWN_FEATURES = 10
-
-
-@dataclass(frozen=True)
-class Size:
-    patients: int
-    rows: int
-    reviewed_patients: int
-    labelled_rows: int
-    case_rows: int
-
-
-@dataclass(frozen=True)
-class Score:
-    member: str
-    metric: str
-    estimate: float
-    low: float
-    high: float
+NOT_VALIDATED = (
+    "No chart has been reviewed, so this model only ranks periods by the main codes and what goes with them. "
+    "It is not validated, and the level of its probabilities is an assumption."
+)
 
 
 @dataclass(frozen=True)
@@ -82,96 +61,64 @@ class Summary:
         return "\n\n".join([self.description, *sections])
 
 
-def summarise(title: str, encoding: Encoding, blend: Blend, size: Size, scores: tuple[Score, ...]) -> Summary:
-    description = (
-        f"{title}: {size.patients:,} patients, {size.rows:,} rows, {len(encoding.features):,} features.\n"
-        f"Labels: {size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, "
-        f"{size.case_rows:,} of them 1."
-    )
-    if encoding.derives_utilization:
-        description += "\nUtilization is each patient's mean total count per period."
-    logged = "log(1 + count)" if encoding.ceilings is None else "log(1 + count), bounded"
-    weights = pd.DataFrame(
-        {
-            "feature": encoding.features,
-            "weight": blend.feature_weights,
-            "transform": np.where(encoding.logged, logged, "none"),
-        }
-    )
-    mgps = {name: member for name, member in blend.members.items() if isinstance(member, MGP)}
+def summarise(fitted: Fitted) -> Summary:
+    blend, encoding = fitted.blend, fitted.encoding
     coefficients = [
         (name, *row)
-        for name, member in mgps.items()
-        for row in _coefficients(member, encoding.covariate_terms)
+        for name, member in blend.members.items()
+        for row in member.coefficients(encoding.covariate_terms)
     ]
     settings = [("period", encoding.clock.period, "commonest step in time"), *map(astuple, blend.settings)]
     return Summary(
-        description,
-        pd.DataFrame(map(astuple, scores), columns=["member", "metric", "estimate", "low", "high"]),
+        _description(fitted),
+        pd.DataFrame(
+            map(astuple, fitted.scores or ()), columns=["member", "metric", "estimate", "low", "high"]
+        ),
         pd.DataFrame(blend.shares.items(), columns=["member", "weight"]),
-        weights.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True),
+        _features(fitted),
         pd.DataFrame(coefficients, columns=["member", "block", "term", "estimate"]),
         pd.DataFrame(settings, columns=["setting", "value", "source"]),
-        pd.DataFrame(
-            _convergence(blend, mgps["supervised"], encoding), columns=["part", "converged", "detail"]
-        ),
+        pd.DataFrame(_convergence(fitted), columns=["part", "converged", "detail"]),
     )
 
 
-def _coefficients(member: MGP, covariates: list[str]) -> list[tuple[str, str, float]]:
-    states, emission = member.states, member.emission
-    blocks = {
-        "initial": (states.form.initial_terms(covariates), states.initial.coefficients),
-        "transition": (states.form.transition_terms(covariates), states.transition.coefficients),
-        "calibration": (["scale", "shift"], np.array([member.scale, member.shift])),
-    }
-    gls = emission.gls
-    for number, values in enumerate(
-        np.c_[gls.coefficients, gls.sigma, gls.power, emission.autocorrelation], 1
-    ):
-        blocks[f"emission_{number}"] = (
-            [*emission_terms(covariates), "sigma", "power", "autocorrelation"],
-            values,
-        )
-    return [(block, *pair) for block, columns in blocks.items() for pair in zip(*columns, strict=True)]
+def _description(fitted: Fitted) -> str:
+    size, title = fitted.size, "SAMGEP as published" if fitted.published else "SAMGEP"
+    lines = [
+        f"{title}, {fitted.parameters['phenotype']} phenotype: {size.patients:,} patients, "
+        f"{size.rows:,} rows, {len(fitted.encoding.features):,} features.",
+        f"Labels: {size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, "
+        f"{size.case_rows:,} of them 1."
+        if size.labelled_rows
+        else NOT_VALIDATED,
+    ]
+    if size.weighted:
+        lines.append("Charts are weighted by the review log.")
+    if fitted.encoding.derives_utilization:
+        lines.append("Utilization is each patient's mean total count per period.")
+    return "\n".join(lines)
 
 
-def _convergence(blend: Blend, supervised: MGP, encoding: Encoding) -> list[tuple[str, bool, str]]:
-    rows = []
+def _features(fitted: Fitted) -> pd.DataFrame:
+    encoding = fitted.encoding
+    logged = "log(1 + count)" if encoding.ceilings is None else "log(1 + count), bounded"
+    table = pd.DataFrame(
+        {
+            "feature": encoding.features,
+            "weight": fitted.blend.feature_weights,
+            "transform": np.where(encoding.logged, logged, "none"),
+        }
+    )
+    return table.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def _convergence(fitted: Fitted) -> list[tuple[str, bool, str]]:
+    blend, rows = fitted.blend, []
     if weights := blend.l1_weights:
-        detail = f"{weights.steps} steps; the surrogate is {encoding.features[weights.surrogate]}"
+        detail = f"{weights.steps} steps; the surrogate is {fitted.encoding.features[weights.surrogate]}"
         rows.append(("feature weights", weights.converged, detail))
-    for name, fit in (("initial", supervised.states.initial), ("transition", supervised.states.transition)):
-        rows.append(
-            (name, fit.converged, f"separated; smoothed by {fit.smoothing:.3f}" if fit.smoothing else "")
-        )
-    gls, em = supervised.emission.gls, blend.em
-    rows.append(("emission", bool(gls.converged.all()), "at a bound" if gls.at_bound.any() else ""))
-    detail = f"stopped after {em.steps} steps; the last moved a probability by up to {em.change:.2g}"
-    return [*rows, ("EM", em.converged, detail if em.steps else "no step was taken")]
-
-
-def cross_validated_scores(cross_fit: CrossFit) -> tuple[Score, ...]:
-    """Empty where the labels are too few to hold any out."""
-    patients = cross_fit.records.reviewed
-    if not cross_fit.covered[patients].all():
-        return ()
-    records = cross_fit.records.of_patients(patients)
-    known, count = records.is_labelled, records.n_patients
-    labels, patient = records.labels[known], records.row_patient[known]
-    rows = np.bincount(patient, minlength=count)
-    scores = []
-    for member in (None, *cross_fit.refits[0][1].members):
-        probability = cross_fit.posterior(patients, member).probability[known]
-        ranking = Ranking(labels, probability, patient, count)
-        errors = np.bincount(patient, (probability - labels) ** 2, count)
-        weightings = chain([np.ones((count, 1))], times_drawn(count, int(labels.sum()), cross_fit.seed))
-        table = np.hstack([(*ranking.areas(w), ratio(errors @ w, rows @ w)) for w in weightings])
-        for metric, values in zip(("auc", "average_precision", "brier"), table, strict=True):
-            scores.append(Score(member or "blend", metric, *_with_interval(values)))
-    return tuple(scores)
-
-
-def _with_interval(values: Floats) -> tuple[float, float, float]:
-    low, high = np.nanquantile(values[1:], TAILS)
-    return float(values[0]), float(low), float(high)
+    rows += next(filter(None, (member.convergence() for member in blend.members.values())), [])
+    if em := blend.em:
+        detail = f"stopped after {em.steps} steps; the last moved a probability by up to {em.change:.2g}"
+        rows.append(("EM", em.converged, detail if em.steps else "no step was taken"))
+    return rows

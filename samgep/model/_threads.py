@@ -1,12 +1,51 @@
-"""BLAS threads gain nothing on the model's small matrices, and would make rounding depend on the machine."""
+"""Independent pieces of work run on all cores, each on one, so that no result depends on their number."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
+from typing import TypeVar
 
+import numba
 from threadpoolctl import ThreadpoolController
 
+from samgep._progress import quiet, track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _controller = cache(ThreadpoolController)
+_on_one_core = ContextVar("on_one_core", default=False)
 
 
-def one_thread() -> AbstractContextManager[object]:
+def serial_blas() -> AbstractContextManager[object]:
+    """BLAS threads gain nothing on the model's small matrices, and would make rounding depend on them."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keep the fits and predictions in this block on one core, for a caller that fills the others itself."""
+    token = _on_one_core.set(True)
+    try:
+        yield
+    finally:
+        _on_one_core.reset(token)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
+    """`work` of each item, in order, with progress. The variable NUMBA_NUM_THREADS limits the cores."""
+
+    def alone(item: Item) -> Result:
+        with quiet(), one_core():
+            return work(item)
+
+    cores = 1 if _on_one_core.get() else min(numba.config.NUMBA_NUM_THREADS, len(items))  # type: ignore[attr-defined]
+    with serial_blas():
+        if cores <= 1:
+            return [alone(item) for item in track(items, description)]
+        pool = ThreadPoolExecutor(cores)
+        try:
+            return list(track(pool.map(alone, items), description, len(items)))
+        finally:
+            pool.shutdown(cancel_futures=True)

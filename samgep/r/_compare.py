@@ -12,8 +12,7 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath, atomic_path
 from samgep._progress import track
 from samgep.data import Cohort, write_table
-from samgep.model import SAMGEP, GLSResult
-from samgep.model._regressions import Regression, regressions
+from samgep.model import SAMGEP, GLSResult, Regression, regressions
 from samgep.r._bridge import RError, RWarning, r_source, run, start_r
 from samgep.r._mgp import MEMBER, predict_from
 from samgep.r._refits import Refit, of_formula, of_regression

@@ -8,13 +8,10 @@ import pandas as pd
 
 from samgep._arrays import Floats
 from samgep.data import Cohort
-from samgep.model import SAMGEP
-from samgep.model._emission import Emission, Series
-from samgep.model._estimator import _table
-from samgep.model._mgp import MGP
-from samgep.model._regressions import Regression, regressions
+from samgep.model import SAMGEP, Regression, predict_with_fits, regressions
 from samgep.r._bridge import run, start_r
 from samgep.r._refits import of_regression
+from samgep.stats import GLSData, GLSFit, LogisticFit
 
 MEMBER = "supervised"
 Answers = Mapping[str, Mapping[str, float]]
@@ -44,26 +41,23 @@ def predict_from(
 ) -> pd.DataFrame:
     """`answers` has R's values for each block of the supervised member."""
     initial, transition, emission = (one for one in found if one.member == MEMBER)
-    ours = model.blend_.members[MEMBER]
-    assert isinstance(ours, MGP)
+    assert isinstance(emission.fit, GLSFit) and isinstance(emission.data, GLSData)
 
     def coefficients(block: str, regression: Regression) -> Floats:
         return np.array([answers[block][f"x{j + 1}"] for j in range(len(regression.terms))])
 
-    states = replace(
-        ours.states,
-        initial=replace(initial.fit, coefficients=coefficients("initial", initial)),
-        transition=replace(transition.fit, coefficients=coefficients("transition", transition)),
-    )
+    def logistic(regression: Regression) -> LogisticFit:
+        assert isinstance(regression.fit, LogisticFit)
+        return replace(regression.fit, coefficients=coefficients(regression.block, regression))
+
     blocks = [f"emission_{k + 1}" for k in range(len(emission.fit.sigma))]
+    sigma, phi, power = ([answers[block][name] for block in blocks] for name in ("sigma", "phi", "power"))
     gls = replace(
         emission.fit,
         coefficients=np.array([coefficients(block, emission) for block in blocks]),
-        **{name: np.array([answers[block][name] for block in blocks]) for name in ("sigma", "phi", "power")},
+        sigma=np.array(sigma),
+        phi=np.array(phi),
+        power=np.array(power),
     )
-    names = "design", "responses", "gap", "log_scale", "pair_weights"
-    theirs = Emission.of(gls, Series(*(emission.arguments[name] for name in names)))
-    ar_scale = next((setting.value for setting in model.blend_.settings if setting.name == "ar_scale"), 1.0)
-    theirs = replace(theirs, autocorrelation=ar_scale * theirs.autocorrelation)
-    blend = replace(model.blend_, members={MEMBER: replace(ours, states=states, emission=theirs)})
-    return _table(cohort, blend.posterior(model._records(cohort, given_labels=False), MEMBER))
+    states = logistic(initial), logistic(transition)
+    return predict_with_fits(model, cohort, MEMBER, states, (gls, emission.data))

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Floats
-from samgep.model import GLSResult
-from samgep.model._regressions import Regression
-from samgep.stats import GLSFit, fit_gls, smoothed_outcomes
+from samgep.model import GLSResult, Regression
+from samgep.stats import GLSData, GLSFit, LogisticData, LogisticFit, smoothed_outcomes
 
 GLM_TOLERANCE = 1e-8
 GLS_TOLERANCE = 1e-5
@@ -56,21 +55,17 @@ def of_formula(fit: GLSResult) -> Refit:
 
 def of_regression(regression: Regression) -> Iterator[Refit]:
     """One refit for a logistic model, and one for each dimension of an emission."""
-    if not isinstance(regression.fit, GLSFit):
-        yield _logistic(regression)
-    elif (
-        regression.arguments["start"] is None and np.isin(regression.arguments["pair_weights"], (0, 1)).all()
-    ):
-        yield from _labelled_emission(regression)
-    else:
-        yield from _weighted_emission(regression)
+    fit, data = regression.fit, regression.data
+    if isinstance(fit, LogisticFit) and isinstance(data, LogisticData):
+        yield _logistic(regression, fit, data)
+        return
+    assert isinstance(fit, GLSFit) and isinstance(data, GLSData)
+    labelled = data.start is None and np.isin(data.pair_weights, (0, 1)).all()
+    yield from (_labelled_emission if labelled else _weighted_emission)(regression, fit, data)
 
 
-def _logistic(regression: Regression) -> Refit:
-    fit, notes = regression.fit, []
-    design, outcomes, weights, penalty = (
-        regression.arguments[name] for name in ("design", "outcomes", "weights", "penalty")
-    )
+def _logistic(regression: Regression, fit: LogisticFit, data: LogisticData) -> Refit:
+    design, outcomes, weights, penalty, notes = data.design, data.outcomes, data.weights, data.penalty, []
     if (outcomes % 1).any():
         notes.append("outcomes are posterior probabilities")
     if fit.smoothing:
@@ -92,12 +87,11 @@ def _logistic(regression: Regression) -> Refit:
     return Refit(regression.member, regression.block, "glm", columns, ours, "; ".join(notes))
 
 
-def _labelled_emission(regression: Regression) -> Iterator[Refit]:
-    fit, given = regression.fit, regression.arguments
-    row, _, state = np.nonzero(given["pair_weights"])
-    shared = _series(given["design"][row, state], given["gap"], given["log_scale"])
-    for k, response in enumerate(given["responses"].T):
-        note, phi, power = _given_to_r(given["gap"], fit.phi[k], fit.power[k], fit.at_bound[k])
+def _labelled_emission(regression: Regression, fit: GLSFit, data: GLSData) -> Iterator[Refit]:
+    row, _, state = np.nonzero(data.pair_weights)
+    shared = _series(data.design[row, state], data.gap, data.log_scale)
+    for k, response in enumerate(data.responses.T):
+        note, phi, power = _given_to_r(data.gap, fit.phi[k], fit.power[k], fit.at_bound[k])
         others = {name: getattr(fit, name)[k] for name in ("sigma", "phi", "power", "log_likelihood")}
         errors = np.sqrt(np.diag(fit.covariance[k]))
         ours = _our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)
@@ -105,22 +99,21 @@ def _labelled_emission(regression: Regression) -> Iterator[Refit]:
         yield Refit(regression.member, f"emission_{k + 1}", "gls", columns, ours, note, False, phi, power)
 
 
-def _weighted_emission(regression: Regression) -> Iterator[Refit]:
-    fit, given, note = regression.fit, regression.arguments, PAIRS
-    whole_step = fit_gls(**given)
+def _weighted_emission(regression: Regression, fit: GLSFit, data: GLSData) -> Iterator[Refit]:
+    whole_step, note = data.fit(), PAIRS
     if not np.allclose(whole_step.sigma, fit.sigma, rtol=1e-8, atol=0):
         fit, note = whole_step, f"{PAIRS}; this is EM's last step before it was shortened"
-    row, before, state = np.nonzero(given["pair_weights"])
-    scale = np.exp(given["log_scale"])
+    row, before, state = np.nonzero(data.pair_weights)
+    scale = np.exp(data.log_scale)
     shared = {
-        "weight": given["pair_weights"][row, before, state],
-        "gap": given["gap"][row],
+        "weight": data.pair_weights[row, before, state],
+        "gap": data.gap[row],
         "scale": scale[row],
         "scale_before": scale[row - 1],
-        **_numbered("x", given["design"][row, state]),
-        **_numbered("before", given["design"][row - 1, before]),
+        **_numbered("x", data.design[row, state]),
+        **_numbered("before", data.design[row - 1, before]),
     }
-    for k, response in enumerate(given["responses"].T):
+    for k, response in enumerate(data.responses.T):
         others = {"sigma": fit.sigma[k], "log_likelihood": fit.log_likelihood[k]}
         errors = np.sqrt(np.diag(fit.covariance[k]))
         ours = _our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)

@@ -1,24 +1,29 @@
 """Regressions on arrays."""
 
-from samgep.stats._bootstrap import REPLICATES, TAILS, times_drawn
+from samgep.stats._bootstrap import REPLICATES, TAILS, bootstrap, percentile_limits, times_drawn
+from samgep.stats._folds import deal_folds
 from samgep.stats._gls import GLSFit, fit_gls
 from samgep.stats._gram import gram
 from samgep.stats._logistic import LogisticFit, fit_logistic, smoothed_outcomes
-from samgep.stats._recording import recording
+from samgep.stats._regression_data import GLSData, LogisticData
 from samgep.stats._scores import Ranking, auc, ratio
 
 __all__ = [
     "REPLICATES",
     "TAILS",
+    "GLSData",
     "GLSFit",
+    "LogisticData",
     "LogisticFit",
     "Ranking",
     "auc",
+    "bootstrap",
+    "deal_folds",
     "fit_gls",
     "fit_logistic",
     "gram",
+    "percentile_limits",
     "ratio",
-    "recording",
     "smoothed_outcomes",
     "times_drawn",
 ]

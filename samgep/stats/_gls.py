@@ -7,7 +7,6 @@ import numpy as np
 from samgep._arrays import Bools, Floats
 from samgep.stats._gls_rows import Rows, arrange
 from samgep.stats._gls_steps import least_squares_step, variance_step
-from samgep.stats._recording import recorded
 
 # A fit has converged when a step gains less deviance than this, and the next should gain less than that.
 LAST_GAIN, NEXT_GAIN = 1e-9, 1e-14
@@ -33,7 +32,6 @@ class GLSFit:
     at_bound: Bools  # The likelihood still rises where |phi| or |power| reaches its limit.
 
 
-@recorded("covariance")
 def fit_gls(
     design: Floats,
     responses: Floats,

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit
 
 from samgep._arrays import Bools, Floats
-from samgep.stats._recording import recorded
 
 MAX_STEPS = 50
 # Maximum-likelihood log odds beyond this mean that the outcomes are separated, or nearly.
@@ -28,7 +27,6 @@ def smoothed_outcomes(outcomes: Floats, weights: Floats, smoothing: float) -> Fl
     return outcomes + smoothing * (mean - outcomes)
 
 
-@recorded("standard_errors")
 def fit_logistic(
     design: Floats, outcomes: Floats, weights: Floats, penalty: Floats | None = None
 ) -> LogisticFit:

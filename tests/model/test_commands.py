@@ -33,5 +33,6 @@ def test_bad_input_is_one_message_and_writes_nothing(run_cli, model, train, tmp_
         (("predict", saved, table, "--out", table), "one of the inputs"),
     ]:
         status, _, error = run_cli(*arguments)
-        assert status == 1 and message in error and error.count("\n") == 1
+        # On a slow machine, lines of progress come first.
+        assert status == 1 and error.count("Error: ") == 1 and message in error.splitlines()[-1]
         assert not out.exists()

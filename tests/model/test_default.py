@@ -7,12 +7,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import samgep
-from samgep.model._calibration import blend_share, calibrate
-from samgep.model._context import Context
-from samgep.model._default import EM_STEPS
-from samgep.model._discriminant import Background, Prior
 from samgep.model._encoding import Encoding
-from samgep.model._forest import Forest
+from samgep.model.members._calibration import blend_share, calibrate
+from samgep.model.members._context import Context
+from samgep.model.members._discriminant import Background, Prior
+from samgep.model.members._semi_supervised import EM_STEPS
+from samgep.model.members._trees import Trees
 
 
 @pytest.fixture
@@ -32,8 +32,8 @@ def test_the_sparse_discriminant_matches_dense_algebra(records):
     residuals = columns - trend @ np.linalg.lstsq(trend, columns)[0]
     later = np.flatnonzero(records.gap == 1)
     pooled = np.corrcoef(residuals[later, :-1].ravel(), residuals[later - 1, :-1].ravel())[0, 1]
-    assert_allclose(background.memory, pooled, atol=1e-3)
-    carried = np.where(records.gap > 0, background.memory**records.gap, 0)[:, None]
+    assert_allclose(background.autocorrelation, pooled, atol=1e-3)
+    carried = np.where(records.gap > 0, background.autocorrelation**records.gap, 0)[:, None]
     white = (residuals - carried * np.roll(residuals, 1, axis=0)) / np.sqrt(1 - carried**2)
     counts, state = white[:, :-1], white[:, -1]
     assert_allclose(background.covariance, counts.T @ counts / len(counts), atol=1e-12)
@@ -69,7 +69,7 @@ def test_each_leaf_holds_its_rows_share_of_cases():
     rng = np.random.default_rng(0)
     inputs = rng.poisson(2, (600, 4)).astype(np.float32)
     outcomes = ((inputs[:, 0] > 1) ^ (inputs[:, 1] > 1)).astype(float)
-    forest = Forest.grow(inputs, outcomes, [(np.arange(400), np.arange(4)) for _ in range(30)], rng)
+    forest = Trees.grow(inputs, outcomes, [(np.arange(400), np.arange(4)) for _ in range(30)], rng)
     votes = forest.votes(inputs, 30)
     for share in np.unique(votes[0, :400]):
         assert_allclose(outcomes[:400][votes[0, :400] == share].mean(), share, rtol=1e-6)
@@ -112,7 +112,7 @@ def test_em_does_no_harm_when_a_stronger_hidden_state_is_not_the_phenotype(draw_
     for seed in range(3):
         cohort, new = draw(500, seed).keep_labels(range(50)), draw(300, 10 + seed)
         for position, steps in enumerate((0, EM_STEPS)):
-            monkeypatch.setattr("samgep.model._default.EM_STEPS", steps)
+            monkeypatch.setattr("samgep.model.members._semi_supervised.EM_STEPS", steps)
             errors[position] += brier(samgep.SAMGEP().fit(cohort), new)
     assert errors[1] < 1.01 * errors[0]
 

@@ -70,14 +70,15 @@ def test_the_unit_of_time_does_not_matter_but_cannot_change(estimator, model, tr
 def test_labels_are_used_only_when_asked_for(model, test):
     blind = model.predict(Cohort(test.drop(columns="label")))
     pd.testing.assert_frame_equal(model.predict(Cohort(test)), blind)
+    truth = test["label"].copy()
     test.loc[::2, "label"] = np.nan
     known = test["label"].notna()
     for past_only in (True, False):
         given = model.predict(Cohort(test), given_labels=True, past_only=past_only)
         assert_allclose(given.loc[known, "probability"], test.loc[known, "label"], atol=1e-12)
     assert_consistent(given)
-    errors = [(table["probability"] - blind["probability"])[~known].abs().max() for table in (given, blind)]
-    assert errors[0] > 0.05 > errors[1]
+    errors = [((table["probability"] - truth)[~known] ** 2).mean() for table in (given, blind)]
+    assert errors[0] < 0.9 * errors[1], "labels must improve their unlabelled neighbours"
 
 
 def test_past_only_uses_nothing_later_not_even_for_utilization(estimator, train, test):
@@ -92,7 +93,7 @@ def test_a_patient_is_scored_alike_alone_and_in_blocks(model, test, monkeypatch)
     whole = model.predict(Cohort(test))
     one = test["patient"] == test["patient"].iloc[-1]
     assert_allclose(model.predict(Cohort(test[one]))[OUTPUTS], whole[one][OUTPUTS], atol=1e-12)
-    monkeypatch.setattr("samgep.model._records.Records.block_slices.__defaults__", (50,))
+    monkeypatch.setattr("samgep.model.members._records.Records.block_slices.__defaults__", (50,))
     assert_allclose(model.predict(Cohort(test))[OUTPUTS], whole[OUTPUTS], atol=1e-12)
 
 
@@ -139,7 +140,7 @@ AWKWARD = {
     "constant, copied and empty features": lambda f: f.assign(one=1, huge=1e9, copy=f["f001"], none=0),
     "only empty features": lambda f: f.iloc[:, :4].assign(none=0),
     "one feature": lambda f: f.iloc[:, :5],
-    "a feature that is the label": lambda f: f.assign(leak=f["label"].fillna(0)),
+    "a feature that is the label": lambda f: f.assign(leak=f["label"].fillna(f["time"] % 2)),
     "features of any scale": lambda f: f.assign(f001=f["f001"] * 1e9 + 0.5, f002=f["f002"] * -1e-9),
     "more features than labelled rows": lambda f: f.assign(label=f["label"].where(f.index % 60 == 0)).pipe(
         lambda g: g.assign(label=g["label"].mask(g.index == 0, 1))

@@ -11,10 +11,9 @@ from scipy.special import expit, softmax
 from scipy.stats import multivariate_normal
 
 import samgep
-from samgep.model._emission import Emission, Series
 from samgep.model._encoding import Encoding
-from samgep.model._states import StateForm, States
-from samgep.model._weights import Contrast, distance, fit_l1_weights
+from samgep.model._l1_weights import Contrast, distance, fit_l1_weights
+from samgep.model.members import Emission, StateForm, States, emission_data
 
 
 class DenseOracle:
@@ -66,7 +65,7 @@ def test_posteriors_match_one_dense_normal(train):
     frame = train.iloc[:5].assign(patient=1, time=[0, 1, 4, 5, 7], utilization=[2, 0, 3, 5, 1.5], label=None)
     cohort, member = samgep.Cohort(frame), model.blend_.members["semi_supervised"]
     oracle = DenseOracle(member, frame, train["utilization"].min())
-    chain, _ = member.chain(model.encoding_.encode(cohort))
+    chain = member.chain(model.encoding_.encode(cohort))
     window = model.predict(cohort, member="semi_supervised")["probability"]
     past = model.predict(cohort, member="semi_supervised", past_only=True)["probability"]
     rows = np.arange(5)
@@ -84,8 +83,8 @@ def test_a_large_sample_gives_back_its_parameters(draw_mgp):
     mixing = np.array([[1, 0.6], [0, 0.8]])
     cohort = draw_mgp(6000, 12, 0, [1.5, -1.0], phi=0.5, power=0.4, mixing=mixing, interaction=0.2)
     records = Encoding.fit(cohort, None).encode(cohort)
-    series = Series.labelled(records, records.counts.toarray(), full=True)
-    emission, states = Emission.of(series.fit(), series), States.fit(StateForm(False, False, 0), records)
+    series = emission_data(records, records.counts.toarray(), full=True)
+    emission, states = Emission.fit(series), States.fit(StateForm.of(False, False), records)
     expected = [[0, 0.3, 0.02, 1.5, 0.3, 0], [0, 0.3, 0.02, -1.0, -0.2, 0]]
     assert_allclose(emission.gls.coefficients, expected, atol=0.09)
     assert_allclose([emission.gls.sigma, emission.gls.power], [[1, 1], [0.4, 0.4]], atol=0.02)
@@ -123,7 +122,7 @@ def test_em_reports_convergence_truthfully(train, monkeypatch):
     assert (capped.em.steps, capped.em.converged) == (1, False)
     assert finished.em.converged and 1 < finished.em.steps < 500 and finished.em.change < 1e-3
     supervised, semi = finished.members.values()
-    assert supervised.states.transition is semi.states.transition
+    assert_allclose(supervised.states.transition.coefficients, semi.states.transition.coefficients)
     assert_allclose(supervised.emission.autocorrelation, semi.emission.autocorrelation)
 
 

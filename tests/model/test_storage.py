@@ -1,6 +1,9 @@
+import copy
 import io
 import json
 import pickle
+import re
+import sys
 import zipfile
 from pathlib import Path
 
@@ -22,9 +25,9 @@ def saved(model, tmp_path_factory):
 
 
 def rewritten(path, target, name, change):
-    with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w") as copy:
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as changed:
         for entry in source.namelist():
-            copy.writestr(entry, change(source.read(entry)) if entry == name else source.read(entry))
+            changed.writestr(entry, change(source.read(entry)) if entry == name else source.read(entry))
     return target
 
 
@@ -38,7 +41,9 @@ def test_a_loaded_model_is_the_same_model(model, saved, test, tmp_path):
     assert (tmp_path / "again.samgep").read_bytes() == saved.read_bytes()
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.samgep")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [RELEASED / "v1-default.samgep", RELEASED / "v1-paper.samgep"], ids=lambda path: path.stem
+)
 def test_released_formats_open_and_predict_as_they_did(path):
     frame, model = pd.read_csv(RELEASED / "cohort.csv"), samgep.load(path)
     cohort = Cohort(frame, covariates=["arm"])
@@ -85,3 +90,61 @@ def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         model.save(tmp_path / "model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_no_constant_of_the_source_moves_a_stored_models_predictions(saved, test, monkeypatch):
+    def predictions():
+        model = samgep.load(saved)
+        return [model.predict(Cohort(test), past_only=past_only) for past_only in (False, True)]
+
+    before = predictions()
+    limits = ("samgep.model._file", "samgep.model._format_1")
+    for name, module in list(sys.modules.items()):
+        if name.startswith("samgep.model.") and name not in limits:
+            for constant, value in list(vars(module).items()):
+                if constant.isupper() and type(value) in (int, float, np.ndarray):
+                    changed = value * 3 // 2 if isinstance(value, int) else value * 1.5
+                    monkeypatch.setattr(module, constant, changed)
+    for was, now in zip(before, predictions(), strict=True):
+        pd.testing.assert_frame_equal(was, now, atol=1e-12)
+
+
+def test_the_file_names_no_class(saved):
+    with zipfile.ZipFile(saved) as archive:
+        document = archive.read("model.json").decode()
+    assert json.loads(document)["version"] == 2
+    assert not re.findall(r'"[A-Z]\w*":', document)
+
+
+def test_a_pickle_holds_no_ids_or_rows(estimator, train, test):
+    cohort = Cohort(train.assign(patient="secret-" + train["patient"].astype(str)))
+    model = estimator().fit(cohort)
+    content = pickle.dumps(model)
+    assert b"secret" not in content
+    for rows in cohort.time, cohort.labels, np.log1p(cohort.utilization):
+        assert rows[:16].tobytes() not in content
+    copied = copy.deepcopy(model)
+    assert copied.predict(Cohort(test)).equals(model.predict(Cohort(test)))
+    assert str(copied.summary()) == str(model.summary())
+    assert hasattr(model, "cross_validated_") and not hasattr(copied, "cross_validated_")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.json", b"[" + b"[]," * 2_000_000 + b"[]]", "larger than 4 MB"),
+        ("0.npy", bytes(70_000_000), "unpacks to more than"),
+    ],
+    ids=["json", "array"],
+)
+def test_a_file_that_would_swell_is_refused(saved, tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message):
+        samgep.load(rewritten(saved, tmp_path / "large.samgep", name, lambda _: content))
+
+
+def test_a_value_of_the_wrong_type_is_refused(saved, tmp_path):
+    def change(text):
+        return text.replace(b'"derives_utilization": false', b'"derives_utilization": "no"')
+
+    with pytest.raises(InputError, match="damaged"):
+        samgep.load(rewritten(saved, tmp_path / "edited.samgep", "model.json", change))

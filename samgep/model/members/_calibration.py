@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from samgep._arrays import Floats
-from samgep.model._records import Records
+from samgep.model.members._records import Records
 
 WITHIN_PATIENT_CORRELATION = 0.1
 MAX_STEPS = 10

@@ -1,15 +1,16 @@
 """The Gaussian process of a patient's embedded counts, given the states."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from samgep._arrays import Floats
 from samgep._compile import compiled
-from samgep.model._records import Records
-from samgep.model._states import labelled_pairs
-from samgep.stats import GLSFit, fit_gls
+from samgep.model.members._member import NOT_STORED
+from samgep.model.members._records import Records
+from samgep.model.members._states import labelled_pairs
+from samgep.stats import GLSData, GLSFit
 
 MAX_AUTOCORRELATION = 0.99
 # Embedded dimensions can repeat one another exactly; this keeps their correlation matrix invertible.
@@ -32,39 +33,19 @@ def emission_design(records: Records) -> Floats:
     return design
 
 
-@dataclass(frozen=True)
-class Series:
-    """The data of one GLS fit per dimension, in the order of `fit_gls`'s arguments."""
+def emission_data(records: Records, scores: Floats, full: bool, pairs: Floats | None = None) -> GLSData:
+    """The data of one GLS fit for each dimension of the scores.
 
-    design: Floats
-    responses: Floats
-    gap: Floats
-    log_scale: Floats
-    pairs: Floats
-
-    @classmethod
-    def of(cls, records: Records, scores: Floats, pairs: Floats, full: bool) -> "Series":
-        """Unless `full`, the variance is constant and the state's effect is the same in every row."""
-        design = emission_design(records)
-        design[:, :, -2:] *= full
-        return cls(design, scores, records.gap, records.log_scale * full, pairs)
-
-    @classmethod
-    def labelled(cls, records: Records, scores: Floats, full: bool) -> "Series":
-        """The labelled rows; residuals are correlated across the unlabelled ones between them."""
-        labelled = records.labelled_rows()
-        return cls.of(labelled, scores[records.is_labelled], labelled_pairs(labelled), full)
-
-    def fit(self, start: GLSFit | None = None, max_steps: int = 500) -> GLSFit:
-        return fit_gls(
-            self.design,
-            self.responses,
-            self.gap,
-            self.log_scale,
-            self.pairs,
-            start=start,
-            max_steps=max_steps,
-        )
+    Unless `full`, the variance is constant and the state's effect is the same in every row. `pairs` weigh
+    each row's previous and present state. Without them only labelled rows are used, and their residuals are
+    correlated across the unlabelled rows between them.
+    """
+    if pairs is None:
+        records, scores = records.labelled_rows(), scores[records.is_labelled]
+        pairs = labelled_pairs(records)
+    design = emission_design(records)
+    design[:, :, -2:] *= full
+    return GLSData(design, scores, records.gap, records.log_scale * full, pairs)
 
 
 @dataclass(frozen=True)
@@ -77,18 +58,25 @@ class Emission:
     gls: GLSFit
     correlation: Floats
     autocorrelation: Floats
+    data: GLSData | None = field(default=None, metadata=NOT_STORED)
 
     @classmethod
-    def of(cls, fit: GLSFit, series: Series, autocorrelation: Floats | None = None) -> "Emission":
+    def fit(cls, data: GLSData, autocorrelation: Floats | None = None) -> "Emission":
+        return cls.of(data.fit(), data, autocorrelation)
+
+    @classmethod
+    def of(cls, fit: GLSFit, data: GLSData, autocorrelation: Floats | None = None) -> "Emission":
         """Complete a GLS fit with its residuals' correlations; by default, their lag-one slopes too."""
-        residuals = _normalised(fit, series.design, series.responses, series.log_scale)
-        weighted = (residuals * np.sqrt(series.pairs.sum(axis=1))[:, :, None]).reshape(-1, len(fit.sigma))
+        residuals = _normalised(fit, data.design, data.responses, data.log_scale)
+        weighted = (residuals * np.sqrt(data.pair_weights.sum(axis=1))[:, :, None]).reshape(
+            -1, len(fit.sigma)
+        )
         products = weighted.T @ weighted
         products += CORRELATION_JITTER * np.diag(np.diag(products) + 1e-30)
         spread = np.sqrt(np.diag(products))
         if autocorrelation is None:
-            autocorrelation = _lag_one_slopes(series.pairs, series.gap, residuals)
-        return cls(fit, products / np.outer(spread, spread), autocorrelation)
+            autocorrelation = _lag_one_slopes(data.pair_weights, data.gap, residuals)
+        return cls(fit, products / np.outer(spread, spread), autocorrelation, data)
 
     def log_densities(self, records: Records, scores: Floats, design: Floats | None = None) -> Floats:
         """Rows by 3 by state: given the previous row in state 0, in state 1, and given no previous row."""
@@ -110,6 +98,7 @@ class Emission:
             gls,
             (self.correlation + other.correlation) / 2,
             (self.autocorrelation + other.autocorrelation) / 2,
+            other.data,
         )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from samgep._arrays import Floats
 from samgep._progress import track
 from samgep.chain import Chain
-from samgep.model._emission import Emission, Series
-from samgep.model._mgp import MGP, chain_and_openings
-from samgep.model._records import Records
+from samgep.model.members._emission import Emission, emission_data
+from samgep.model.members._gaussian_process import GaussianProcess, chain_and_openings
+from samgep.model.members._records import Records
 
 EStep = Literal["window", "exact"]
 TOLERANCE = 1e-3
@@ -33,13 +33,13 @@ class Convergence:
 
 
 def run_em(
-    member: MGP,
+    member: GaussianProcess,
     records: Records,
     e_step: EStep,
     max_steps: int,
     full: bool,
     patient_weights: Floats | None = None,
-) -> tuple[MGP, Convergence]:
+) -> tuple[GaussianProcess, Convergence]:
     """From a supervised member. Labelled rows are clamped.
 
     The window keeps the transitions and autocorrelations. The exact E-step refits them, and shortens
@@ -49,10 +49,10 @@ def run_em(
     weights = np.ones(records.n_patients) if patient_weights is None else patient_weights
     row_weights = weights[records.row_patient, None, None]
     scores, steps = member.projection.scores(records), member.states.log_potentials(records)
-    series = Series.of(records, scores, np.empty(0), full)
+    data = emission_data(records, scores, full, pairs=np.empty(0))
 
-    def expect(candidate: MGP) -> tuple[Floats, float]:
-        evidence = candidate.evidence(records, scores, series.design)
+    def expect(candidate: GaussianProcess) -> tuple[Floats, float]:
+        evidence = candidate.evidence(records, scores, data.design)
         if not exact:
             chain, openings = chain_and_openings(
                 records, candidate.states.with_initial(records, steps), evidence
@@ -65,12 +65,11 @@ def run_em(
     pairs, log_likelihood = expect(member)
     history, change, taken = [log_likelihood], 0.0, 0
     for _ in track(range(max_steps), "EM"):
-        series = replace(series, pairs=pairs * row_weights)
-        fit = series.fit(member.emission.gls, max_steps=1)
+        data = replace(data, pair_weights=pairs * row_weights, start=member.emission.gls, max_steps=1)
         candidate = replace(
             member,
-            states=member.states.refitted(records, series.pairs, transitions=exact),
-            emission=Emission.of(fit, series, None if exact else member.emission.autocorrelation),
+            states=member.states.refitted(records, data.pair_weights, transitions=exact),
+            emission=Emission.fit(data, None if exact else member.emission.autocorrelation),
         )
         # Dimensions are fitted one by one, so the emission's step can overshoot the joint likelihood.
         for halving in range(1, HALVINGS + 2):

@@ -9,13 +9,18 @@ import numpy as np
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
+from samgep.stats import deal_folds
 
 BLOCK_ROWS = 2**16
 
 
 @dataclass(frozen=True)
 class Records:
-    """Stacked rows. `time` and `gap` are in periods, and `gap` is 0 for a first row."""
+    """Stacked rows. `time` and `gap` are in periods, and `gap` is 0 for a first row.
+
+    `log_scale` is the log of the utilization that a variance grows with. `weights` say how many patients a
+    row's chart stands for by the review design, relative to the mean reviewed chart; without a design, 1.
+    """
 
     offsets: Ints
     counts: sparse.csr_array
@@ -25,6 +30,7 @@ class Records:
     log_scale: Floats
     covariates: Floats
     labels: Floats
+    weights: Floats
 
     @property
     def n_patients(self) -> int:
@@ -70,6 +76,7 @@ class Records:
             self.log_scale[rows],
             self.covariates[rows],
             self.labels[rows],
+            self.weights[rows],
         )
 
     def labelled_rows(self) -> "Records":
@@ -114,8 +121,8 @@ class Records:
 
     def folds(self, count: int, rng: np.random.Generator) -> list[Bools]:
         """Groups of reviewed patients, with the cases spread evenly, whose absence leaves both classes."""
-        order = rng.permutation(np.flatnonzero(self.reviewed))
         cases = np.add.reduceat(self.labels == 1, self.offsets[:-1], dtype=int)
-        order = order[np.argsort(cases[order], kind="stable")]
-        groups = [np.isin(np.arange(self.n_patients), order[start::count]) for start in range(count)]
+        fold = np.full(self.n_patients, -1)
+        fold[self.reviewed] = deal_folds(cases[self.reviewed], count, rng)
+        groups = [fold == number for number in range(count)]
         return [group for group in groups if group.any() and self.without_labels_of(group).has_both_classes]

@@ -6,7 +6,7 @@ import numpy as np
 
 from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
-from samgep.model._records import Records
+from samgep.model.members._records import Records
 
 PAST_DECAY = 0.7
 FUTURE_DECAY = 0.6
@@ -21,11 +21,13 @@ class Context:
 
     features: Ints
     vectors: Floats
+    past_decay: float
+    future_decay: float
 
     @classmethod
     def of(cls, records: Records, vectors: Floats) -> "Context":
         features = np.flatnonzero(np.bincount(records.counts.indices, minlength=len(vectors)))
-        return cls(features, np.column_stack([vectors, np.ones(len(vectors))]))
+        return cls(features, np.column_stack([vectors, np.ones(len(vectors))]), PAST_DECAY, FUTURE_DECAY)
 
     @property
     def width(self) -> int:
@@ -42,7 +44,7 @@ class Context:
         inputs[:, : setting.shape[1]] = setting
         now[:, : len(self.features)] = records.counts[:, self.features].astype(np.float32).toarray()
         now[:, len(self.features) :] = records.counts @ self.vectors
-        _add_neighbours(inputs, records.gap, self.width)
+        _add_neighbours(inputs, records.gap, self.width, self.past_decay, self.future_decay)
         return inputs
 
     def columns(self, inputs: Floats, future: bool) -> Ints:
@@ -53,13 +55,13 @@ class Context:
 
 
 @compiled(fastmath=True)
-def _add_neighbours(inputs: Floats, gap: Floats, width: int) -> None:
+def _add_neighbours(inputs: Floats, gap: Floats, width: int, past_decay: float, future_decay: float) -> None:
     """A fading sum of the earlier rows, and a fading mean of this row and the later ones."""
     now = inputs.shape[1] - 3 * width
     past, future = now + width, now + 2 * width
     for row in range(1, len(inputs)):
         if gap[row] > 0:
-            fade = np.float32(PAST_DECAY ** gap[row])
+            fade = np.float32(past_decay ** gap[row])
             counts, earlier, target = (
                 inputs[row - 1, now:past],
                 inputs[row - 1, past:future],
@@ -72,7 +74,7 @@ def _add_neighbours(inputs: Floats, gap: Floats, width: int) -> None:
     mass = 0.0
     for row in range(len(inputs) - 1, -1, -1):
         following = min(row + 1, len(inputs) - 1)
-        later_mass = mass * FUTURE_DECAY ** gap[following] if following > row and gap[following] > 0 else 0.0
+        later_mass = mass * future_decay ** gap[following] if following > row and gap[following] > 0 else 0.0
         mass = 1 + later_mass
         own_share, later_share = np.float32(1 / mass), np.float32(later_mass / mass)
         counts, later, target = inputs[row, now:past], inputs[following, future:], inputs[row, future:]

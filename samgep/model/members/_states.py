@@ -1,16 +1,19 @@
 """The logistic models of the first state and of each step after it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
-from samgep.model._records import Records
-from samgep.stats import LogisticFit, fit_logistic
+from samgep.model.members._member import NOT_STORED
+from samgep.model.members._records import Records
+from samgep.stats import LogisticData, LogisticFit
 
 # Where no labelled step leaves a state, isolated labels stand in for such steps, with this weight.
 STAND_IN_WEIGHT = 0.5
+# A gap of this many periods, or more, has skipped one.
+SKIPPED_FROM = 1.5
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,11 @@ class StateForm:
     onset: bool
     has_gaps: bool
     ridge: float
+    skipped_from: float
+
+    @classmethod
+    def of(cls, onset: bool, has_gaps: bool, ridge: float = 0.0) -> "StateForm":
+        return cls(onset, has_gaps, ridge, SKIPPED_FROM)
 
     @property
     def previous_states(self) -> tuple[int, ...]:
@@ -43,7 +51,7 @@ class StateForm:
         columns = [ones] if self.onset else [ones * (1 - previous), ones * previous]
         columns += [records.log_utilization, records.time, np.log1p(records.time)]
         if self.has_gaps:
-            skipped = ones * (records.gap >= 1.5)
+            skipped = ones * (records.gap >= self.skipped_from)
             columns += [skipped] if self.onset else [skipped, skipped * previous]
         return np.vstack([*columns, records.covariates.T]).T
 
@@ -52,10 +60,10 @@ class StateForm:
         terms += ["skipped", "skipped:after_1"] if self.has_gaps else []
         return [term for term in terms if not (self.onset and term.endswith("after_1"))] + covariates
 
-    def fit_initial(self, records: Records, pairs: Floats) -> LogisticFit:
-        return self._fit(self.initial_design(records), pairs[records.offsets[:-1], 0], intercepts=1)
+    def initial_data(self, records: Records, pairs: Floats) -> LogisticData:
+        return self._data(self.initial_design(records), pairs[records.offsets[:-1], 0], intercepts=1)
 
-    def fit_transition(self, records: Records, pairs: Floats) -> LogisticFit:
+    def transition_data(self, records: Records, pairs: Floats) -> LogisticData:
         designs, counts = [], []
         for previous in self.previous_states:
             steps = pairs[:, previous] * ~records.is_first[:, None]
@@ -63,9 +71,9 @@ class StateForm:
                 steps = STAND_IN_WEIGHT * (records.labels[:, None] == (0, 1))
             designs.append(self.transition_design(records, previous))
             counts.append(steps)
-        return self._fit(np.vstack(designs), np.vstack(counts), intercepts=len(designs))
+        return self._data(np.vstack(designs), np.vstack(counts), intercepts=len(designs))
 
-    def _fit(self, design: Floats, counts: Floats, intercepts: int) -> LogisticFit:
+    def _data(self, design: Floats, counts: Floats, intercepts: int) -> LogisticData:
         """`counts` are each row's case weights for outcomes 0 and 1."""
         weights = counts[:, 0] + counts[:, 1]
         used, penalty = weights > 0, None
@@ -74,7 +82,7 @@ class StateForm:
             variance = design[used].var(axis=0)
             penalty = self.ridge * np.where(variance > 1e-12, variance, 1.0)
             penalty[:intercepts] = 0
-        return fit_logistic(design[used], counts[used, 1] / weights[used], weights[used], penalty)
+        return LogisticData(design[used], counts[used, 1] / weights[used], weights[used], penalty)
 
 
 def labelled_pairs(records: Records) -> Floats:
@@ -88,21 +96,25 @@ class States:
     form: StateForm
     initial: LogisticFit
     transition: LogisticFit
+    initial_data: LogisticData | None = field(default=None, metadata=NOT_STORED)
+    transition_data: LogisticData | None = field(default=None, metadata=NOT_STORED)
 
     @classmethod
     def fit(cls, form: StateForm, records: Records) -> "States":
         """From the labels alone. If no first row has one, each patient's earliest label stands in."""
         opening = records if records.is_labelled[records.offsets[:-1]].any() else records.labelled_rows()
-        return cls(
-            form,
-            form.fit_initial(opening, labelled_pairs(opening)),
-            form.fit_transition(records, labelled_pairs(records)),
-        )
+        initial = form.initial_data(opening, labelled_pairs(opening))
+        transition = form.transition_data(records, labelled_pairs(records))
+        return cls(form, initial.fit(), transition.fit(), initial, transition)
 
     def refitted(self, records: Records, pairs: Floats, transitions: bool) -> "States":
         """From posterior weights."""
-        states = replace(self, initial=self.form.fit_initial(records, pairs))
-        return replace(states, transition=self.form.fit_transition(records, pairs)) if transitions else states
+        initial = self.form.initial_data(records, pairs)
+        states = replace(self, initial=initial.fit(), initial_data=initial)
+        if not transitions:
+            return states
+        transition = self.form.transition_data(records, pairs)
+        return replace(states, transition=transition.fit(), transition_data=transition)
 
     def log_potentials(self, records: Records) -> Floats:
         """`log P(Y_t = v | Y_t-1 = u)` as rows by `u` by `v`."""

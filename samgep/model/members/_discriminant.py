@@ -8,11 +8,11 @@ from scipy.special import softmax
 
 from samgep._arrays import Floats, Ints
 from samgep._progress import track
-from samgep.model._mgp import Projection, trend_design
-from samgep.model._records import Records
+from samgep.model.members._gaussian_process import Projection, trend_design
+from samgep.model.members._records import Records
 from samgep.stats import gram
 
-MAX_MEMORY = 0.9
+MAX_AUTOCORRELATION = 0.9
 # The prior: weights of this total squared distance between the classes, shared equally by the features.
 EXPECTED_DISTANCE = 0.8
 # A few features, such as a diagnosis code, may be far stronger: multiples of the prior variance, and odds.
@@ -20,10 +20,10 @@ VARIANCE_MULTIPLES = np.array([0.25, 1.0, 9.0, 100.0])
 VARIANCE_ODDS = np.array([0.5, 0.5, 0.03, 0.003])
 
 
-def _whitener(records: Records, memory: float) -> sparse.csr_array:
+def _whitener(records: Records, autocorrelation: float) -> sparse.csr_array:
     """Takes from each row what the previous row predicts of it."""
-    carried = np.where(records.is_first, 0.0, memory**records.gap)
-    stretch = 1 / np.sqrt(1 - np.minimum(carried, MAX_MEMORY) ** 2)
+    carried = np.where(records.is_first, 0.0, autocorrelation**records.gap)
+    stretch = 1 / np.sqrt(1 - np.minimum(carried, MAX_AUTOCORRELATION) ** 2)
     return sparse.diags_array([stretch, -(carried * stretch)[1:]], offsets=[0, -1], format="csr")
 
 
@@ -45,10 +45,10 @@ class Signal:
 
 @dataclass(frozen=True)
 class Background:
-    """What needs no labels: each feature's trend, their shared `memory` in time, and their covariance."""
+    """What needs no labels: each feature's trend, their shared `autocorrelation`, and their covariance."""
 
     trend: Floats
-    memory: float
+    autocorrelation: float
     covariance: Floats
     unit: Floats
 
@@ -64,12 +64,14 @@ class Background:
         # Log counts share a scale, on which a rare feature says less. Other features may have any scale.
         typical = np.quantile(variance[variance > 0], 0.75) if variance.any() else 1.0
         unit = np.sqrt(np.clip(typical, variance / 4, 1000 * variance)) + (variance == 0)
-        memory = _memory(next(records.blocks()), trend, unit * np.where(variance > 0, 1, np.inf))
+        autocorrelation = _pooled_autocorrelation(
+            next(records.blocks()), trend, unit * np.where(variance > 0, 1, np.inf)
+        )
 
         products, cross, own = np.zeros((len(unit), len(unit))), np.zeros_like(trend), np.zeros((3, 3))
         for rows in track(records.block_slices(), "Covariance"):
             block = records.take(rows)
-            whitener = _whitener(block, memory)
+            whitener = _whitener(block, autocorrelation)
             white, white_design = (whitener @ block.counts).sorted_indices(), whitener @ design[rows]
             products += gram(white)
             cross += (white.T @ white_design).T
@@ -78,11 +80,11 @@ class Background:
         products -= shared + shared.T
         per_unit = (variance > 0) / unit
         products *= np.outer(per_unit, per_unit / records.n_rows)
-        return cls(trend, memory, products, np.where(variance > 0, unit, np.inf))
+        return cls(trend, autocorrelation, products, np.where(variance > 0, unit, np.inf))
 
     def signal(self, records: Records) -> Signal:
         """From rows that all have a label, or a probability in its place."""
-        design, whitener = trend_design(records), _whitener(records, self.memory)
+        design, whitener = trend_design(records), _whitener(records, self.autocorrelation)
         state = whitener @ (records.labels - design @ np.linalg.lstsq(design, records.labels)[0])
         information = max(float(state @ state), 1e-6)
         by_patient = sparse.csr_array((whitener.T @ state, np.arange(records.n_rows), records.offsets))
@@ -106,7 +108,7 @@ class Background:
         return Projection(loadings, self.trend @ loadings)
 
 
-def _memory(records: Records, trend: Floats, unit: Floats) -> float:
+def _pooled_autocorrelation(records: Records, trend: Floats, unit: Floats) -> float:
     """The lag-one correlation of the detrended features, pooled over them."""
     later = np.flatnonzero(np.abs(records.gap - 1) < 0.5)
     if len(later) == 0:
@@ -124,7 +126,7 @@ def _memory(records: Records, trend: Floats, unit: Floats) -> float:
 
     explained = counts @ trend.T
     spread = (product(later, later) + product(later - 1, later - 1)) / 2
-    return float(np.clip(product(later, later - 1) / max(spread, 1e-300), 0, MAX_MEMORY))
+    return float(np.clip(product(later, later - 1) / max(spread, 1e-300), 0, MAX_AUTOCORRELATION))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ DRAWS_PER_TRY = 8
 
 
 @dataclass(frozen=True)
-class Forest:
+class Trees:
     """The nodes of all trees. `x[column] <= value` leads to node `child`, and the rest to `child + 1`.
 
     A leaf has column -1, and its value is its share of cases.
@@ -37,7 +37,7 @@ class Forest:
     @classmethod
     def grow(
         cls, inputs: Floats, outcomes: Floats, samples: Iterable[tuple[Ints, Ints]], rng: np.random.Generator
-    ) -> "Forest":
+    ) -> "Trees":
         """One tree for each sample of (rows, columns to draw from)."""
         cuts, binned = _bin(np.ascontiguousarray(inputs.T), np.sort(inputs.T, axis=1))
         trees = [

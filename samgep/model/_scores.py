@@ -1,0 +1,48 @@
+"""The cross-validated performance of the blend and of each member."""
+
+import numpy as np
+
+from samgep._arrays import Floats
+from samgep.model._cross_fit import Refits
+from samgep.model._fitted import Score
+from samgep.model._study import Study
+from samgep.model._threads import in_parallel
+from samgep.model.members import Records
+from samgep.stats import Ranking, bootstrap, percentile_limits, ratio
+
+METRICS = ("auc", "average_precision", "brier")
+
+
+def cross_validated_scores(study: Study, refits: Refits, members: list[str]) -> tuple[Score, ...]:
+    """Over the charts that the design drew, with its weights. Empty where they are too few to hold out."""
+    patients = study.records.reviewed & (study.chart_weights > 0)
+    if not patients.any() or not refits.blends:
+        return ()
+    records, fold = study.records.of_patients(patients), study.fold[patients]
+    if not records.has_both_classes:
+        return ()
+    names = [name for name in members if refits.has(name)]
+
+    def score(member: str | None) -> list[Score]:
+        probability = refits.posterior(records, fold, member).probability
+        table = _with_intervals(records, probability, study.chart_weights[patients], study.seed)
+        return [
+            Score(member or "blend", name, *row) for name, row in zip(METRICS, table.tolist(), strict=True)
+        ]
+
+    return tuple(row for rows in in_parallel(score, [None, *names], "Scoring") for row in rows)
+
+
+def _with_intervals(records: Records, probability: Floats, weights: Floats, seed: int) -> Floats:
+    """Metrics by (estimate, low, high)."""
+    known, count = records.is_labelled, records.n_patients
+    labels, patient, probability = records.labels[known], records.row_patient[known], probability[known]
+    ranking = Ranking(labels, probability, patient, count)
+    rows = np.bincount(patient, minlength=count)
+    errors = np.bincount(patient, (probability - labels) ** 2, count)
+
+    def metrics(weightings: Floats) -> Floats:
+        return np.array([*ranking.areas(weightings), ratio(errors @ weightings, rows @ weightings)])
+
+    estimates, samples = bootstrap(metrics, weights, seed, cells=int(labels.sum()))
+    return np.column_stack([estimates, *percentile_limits(samples)])

@@ -1,0 +1,184 @@
+"""A cohort made ready for fitting. It holds patients' rows, so it stays in memory."""
+
+import copy
+import hashlib
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from samgep._arrays import Bools, Floats, Ints
+from samgep._errors import InputError, seed_of
+from samgep.data import Cohort
+from samgep.model._blend import Blend
+from samgep.model._codec import as_stored
+from samgep.model._cross_fit import FOLDS, Recipe, Refits
+from samgep.model._encoding import Encoding
+from samgep.model._fitted import Fitted, Size, check_cohort, in_parts, prediction_table
+from samgep.model._labels import implied_labels, require_both_classes
+from samgep.model._method import Method
+from samgep.model._threads import in_parallel, serial_blas
+from samgep.model.members import Problem, Records
+from samgep.sampling import Design, LogSource, review_design
+from samgep.stats import deal_folds
+
+MAX_FEATURES = 5_000
+
+
+@dataclass(frozen=True)
+class Study:
+    """A fit learns from the `sampled` patients: every reviewed one, and a bounded sample of the others.
+
+    `records` and `chart_weights` are theirs. A chart's weight is 0 if the design did not draw it.
+    """
+
+    method: Method
+    cohort: Cohort
+    sampled: Bools
+    encoding: Encoding
+    problem: Problem
+    records: Records
+    chart_weights: Floats
+    seed: int
+
+    @classmethod
+    def of(
+        cls, method: Method, cohort: Cohort, review_log: LogSource | None, fitted: Fitted | None = None
+    ) -> "Study":
+        """With the encoding, embeddings and seed of a `fitted` model, or else with its own."""
+        # A copy, so that settings changed after the fit do not reach its cross-validation.
+        method = type(method)(**method.get_params())
+        method._check_settings()
+        _check_size(cohort)
+        seed = fitted.drawn_seed if fitted and method.random_state is None else seed_of(method.random_state)
+        if method._needs_both_classes:
+            require_both_classes(cohort.labels)
+        design = review_design(cohort, review_log)
+        if fitted is None:
+            design.check_features()
+        sampled = _sampled(cohort, design.read, method._unlabelled_rows, seed)
+        sample = cohort if sampled.all() else cohort.select(cohort.patients[sampled])
+        with serial_blas():
+            encoding = fitted.encoding if fitted else method._encoding(cohort)
+            problem = method._problem(encoding, fitted.vectors if fitted else method._vectors(sample))
+            records = encoding.encode(sample)
+        weights = _chart_weights(design)[sampled]
+        # A chart that the design did not draw still teaches, but stands for no one else.
+        taught = np.where(weights > 0, weights, weights[weights > 0].min(initial=1.0))
+        labels = implied_labels(sample, problem.onset).copy()
+        records = replace(records, labels=labels, weights=taught[records.row_patient])
+        return cls(method, copy.copy(cohort), sampled, encoding, problem, records, weights, seed)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        with serial_blas():
+            return self.method._recipe(self.problem, self.records)
+
+    @cached_property
+    def key(self) -> str:
+        """The same only for the same rows, labels, weights and settings."""
+        settings = {name: str(value) for name, value in self.method._stored_settings().items()}
+        digest, records = hashlib.sha256(repr([settings, self.seed]).encode()), self.records
+        arrays = [getattr(records, field.name) for field in fields(records) if field.name != "counts"]
+        cells = (
+            records.counts.data,
+            records.counts.indices.astype(np.int32),
+            records.counts.indptr.astype(int),
+        )
+        for array in (*arrays, *cells, self.problem.vectors):
+            digest.update(np.ravel(array).data)
+        return digest.hexdigest()
+
+    def blend(self) -> Blend:
+        """Fitted to all the labels. Its members still hold the data of their regressions."""
+        with serial_blas():
+            return self.recipe.fit(self.records, np.random.default_rng(self.seed))
+
+    def fit(self) -> Fitted:
+        method, records = self.method, self.records
+        marks = records.reviewed, records.is_labelled, records.labels == 1
+        reviewed, labelled, cases = (int(mark.sum()) for mark in marks)
+        weighted = len(np.unique(self.chart_weights[records.reviewed])) > 1
+        return Fitted(
+            published=method._published,
+            parameters=method._stored_settings(),
+            own_embeddings=method.embeddings is not None,
+            encoding=self.encoding,
+            vectors=self.problem.vectors,
+            blend=as_stored(self.blend()),
+            size=Size(self.cohort.n_patients, self.cohort.n_rows, reviewed, labelled, cases, weighted),
+            drawn_seed=self.seed,
+        )
+
+    @cached_property
+    def fold(self) -> Ints:
+        """Each sampled patient's fold."""
+        return self._deal()[0]
+
+    @cached_property
+    def cohort_fold(self) -> Ints:
+        """Every patient's fold."""
+        fold = np.arange(self.cohort.n_patients) % (self.fold.max() + 1)
+        fold[self.sampled] = self.fold
+        return fold
+
+    def _deal(self) -> tuple[Ints, np.random.Generator]:
+        # Folds are blind to the labels' values, so that reviewed and unreviewed patients are treated alike.
+        rng = np.random.default_rng([self.seed, 1])
+        return deal_folds(~self.records.reviewed, FOLDS, rng), rng
+
+    def refit(self) -> Refits:
+        """Fit again without the labels of each fold in turn."""
+        recipe, (fold, rng) = self.recipe, self._deal()
+        trainings = [self.records.without_labels_of(fold == number) for number in range(fold.max() + 1)]
+        usable = [training.has_both_classes or not self.method._needs_both_classes for training in trainings]
+        if not all(usable):
+            return Refits(self.key, ())
+        jobs = [(training, recipe.own_generator(training, rng)) for training in trainings]
+        blends = in_parallel(lambda job: as_stored(recipe.fit(*job)), jobs, "Cross-validation")
+        return Refits(self.key, tuple(blends))
+
+    def held_out(self, refits: Refits) -> pd.DataFrame:
+        """Every patient's predictions, by the refit of their fold."""
+
+        def predict(part: Cohort, patients: slice) -> Floats:
+            records = (
+                self.records if self.sampled.all() and part is self.cohort else self.encoding.encode(part)
+            )
+            return refits.posterior(records, self.cohort_fold[patients]).outputs
+
+        return prediction_table(self.cohort, in_parts(self.cohort, predict))
+
+    def cross_validated(self, refits: Refits, member: str | None = None) -> pd.DataFrame:
+        """The same for the reviewed patients alone."""
+        reviewed = self.records.reviewed
+        if not reviewed.any():
+            require_both_classes(self.records.labels)
+        posterior = refits.posterior(self.records.of_patients(reviewed), self.fold[reviewed], member)
+        patients = self.cohort.patients[self.sampled][reviewed]
+        return prediction_table(self.cohort.select(patients), posterior.outputs)
+
+
+def _sampled(cohort: Cohort, reviewed: Bools, most_rows: int, seed: int) -> Bools:
+    others = np.diff(cohort.offsets)[~reviewed].sum()
+    if others <= most_rows:
+        return np.ones(cohort.n_patients, dtype=bool)
+    return reviewed | (np.random.default_rng([seed, 2]).random(cohort.n_patients) < most_rows / others)
+
+
+def _chart_weights(design: Design) -> Floats:
+    """With a mean of 1 over the charts that were drawn; exactly 1 where their chances were equal."""
+    drawn = design.weights[design.weights > 0]
+    if len(np.unique(drawn)) <= 1:
+        return (design.weights > 0).astype(float)
+    return design.weights / drawn.mean()
+
+
+def _check_size(cohort: Cohort) -> None:
+    check_cohort(cohort)
+    if len(cohort.features) > MAX_FEATURES:
+        raise InputError(
+            f"The cohort has {len(cohort.features):,} features, and the limit is {MAX_FEATURES:,}. "
+            "Choose fewer, for example with `samgep mce recommend`."
+        )

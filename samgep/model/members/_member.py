@@ -1,0 +1,65 @@
+"""What a member of the blend must do: be fitted, reduce records to a chain, and be stored."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from samgep._arrays import Floats
+from samgep.chain import Chain, Posterior
+from samgep.model.members._records import Records
+from samgep.stats import GLSData, GLSFit, LogisticData, LogisticFit
+
+# Metadata for a field that holds patients' rows. Only a fit's own result has it; no model or file does.
+NOT_STORED = {"stored": False}
+
+
+@dataclass(frozen=True)
+class Regression:
+    """One regression inside a member, with the data that it was fitted to."""
+
+    member: str
+    block: str
+    terms: list[str]
+    fit: LogisticFit | GLSFit
+    data: LogisticData | GLSData
+
+
+class Member(ABC):
+    """One model of the phenotype's path. A member is a frozen dataclass with three duties.
+
+    Fit: a function, usually its own `fit`, takes a `Training` and returns a `Candidate`.
+    Chain: `chain` gives the evidence of each row. Every prediction follows from that.
+    Store: its fields go into the model file, under its `kind`. They may be numbers, text, arrays, members,
+    and tuples, dicts or dataclasses of those, and must hold every constant that `chain` depends on.
+    Released files keep the fields' names, so add a field only with a default that leaves them as they were.
+    """
+
+    kind: ClassVar[str]
+    kinds: ClassVar[dict[str, type["Member"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Member.kinds[cls.kind] = cls
+
+    @abstractmethod
+    def chain(self, records: Records, past_only: bool = False) -> Chain:
+        """The potentials, without looking at labels. If `past_only`, none may depend on a later row."""
+
+    def posterior(self, records: Records) -> Posterior:
+        """Given the whole record, and the labels that `records` has."""
+        return self.chain(records).clamped(records.labels).exact()
+
+    def past_only(self, records: Records) -> Floats:
+        """Rows by (probability, cumulative probability, expected episodes), given rows up to each one."""
+        return self.chain(records, past_only=True).clamped(records.labels).past_only()
+
+    def coefficients(self, covariates: list[str]) -> list[tuple[str, str, float]]:
+        """Block, term and estimate, for the summary."""
+        return []
+
+    def convergence(self) -> list[tuple[str, bool, str]]:
+        """Part, whether it converged, and a detail, for the summary."""
+        return []
+
+    def regressions(self, name: str, covariates: list[str]) -> list[Regression]:
+        """What R can fit again, from a member that is fresh from its fit."""
+        return []

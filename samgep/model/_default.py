@@ -66,7 +66,7 @@ class Default:
         )
 
     def own_generator(self, records: Records, rng: np.random.Generator) -> np.random.Generator:
-        return rng
+        return rng.spawn(1)[0]
 
 
 def _shares(training: Training, candidates: dict[str, Candidate]) -> dict[str, float]:

@@ -12,6 +12,7 @@ from samgep._columns import find_columns, name_order
 from samgep._compile import compiled
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
+from samgep.formula import Categories
 from samgep.model._clock import Clock
 from samgep.model.members import Records
 
@@ -36,7 +37,7 @@ class Covariate:
             if np.isin(values, (0, 1)).all():
                 return cls(str(column.name), (), 0.0, 1.0)
             return cls(str(column.name), (), float(values.mean()), float(values.std()) or 1.0)
-        levels = tuple(sorted(set(column.astype(str))))
+        levels = Categories.fit(column).levels
         if len(levels) > MAX_LEVELS:
             raise InputError(
                 f"Covariate {column.name!r} has {len(levels)} categories; at most {MAX_LEVELS} are allowed."
@@ -45,20 +46,14 @@ class Covariate:
 
     @property
     def terms(self) -> list[str]:
-        return [f"{self.name}[{level}]" for level in self.levels[1:]] if self.levels else [self.name]
+        return Categories(self.levels).terms(self.name) if self.levels else [self.name]
 
     def encode(self, column: pd.Series) -> Floats:
         if not self.levels:
             if column.dtype.kind not in "biuf":
                 raise InputError(f"Covariate {self.name!r} was a number when the model was fitted.")
             return (column.to_numpy(np.float64)[:, None] - self.mean) / self.scale
-        codes = pd.Index(self.levels).get_indexer(column.astype(str))
-        if (unknown := np.flatnonzero(codes < 0)).size:
-            raise InputError(
-                f"Covariate {self.name!r} is {str(column.iloc[unknown[0]])!r} for patient "
-                f"{column.index[unknown[0]]}, but the model knows only {listed(self.levels)}."
-            )
-        return np.eye(len(self.levels))[codes, 1:]
+        return Categories(self.levels).indicators(column.rename_axis("patient"))
 
 
 @dataclass(frozen=True)

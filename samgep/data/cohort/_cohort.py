@@ -1,7 +1,9 @@
 """The checked, sorted form of a table with one row per patient and period."""
 
 import copy
+import hashlib
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +13,19 @@ from scipy import sparse
 from samgep._arrays import Bools, Floats, Ints
 from samgep._columns import find_columns, name_order
 from samgep._errors import InputError, listed
-from samgep.data.cohort._cohort_columns import LARGEST_VALUE, Rows
+from samgep._files import StrPath
+from samgep.data.cohort import _from_table, _write
+from samgep.data.cohort._cohort_columns import Rows, feature_names
+from samgep.data.cohort._dates import follow_up_of
+from samgep.data.cohort._observation import Observation
+from samgep.data.cohort._timeline import Timeline, timeline_of
+from samgep.data.tables import read_table
 
 
 class Cohort:
-    """Longitudinal counts, with labels where a chart was reviewed.
+    """A study: longitudinal counts, labels where a chart was reviewed, and the facts that go with them.
+
+    A table that samgep wrote has those facts in its `samgep_` columns, and needs no other argument.
 
     Args:
         frame: One row per patient and period, in any order. Periods may be skipped.
@@ -23,19 +33,50 @@ class Cohort:
         time: The column of numbers or dates.
         label: The column of 1, 0 or missing. Left at its default, it may be absent.
         utilization: The column of healthcare utilization. Left at its default, it may be absent.
-        features: The columns of counts, dense or sparse. By default, all the remaining ones.
-        covariates: Columns that are constant within a patient, numbers or categories.
+        features: The columns of counts, dense or sparse. By default all the remaining ones, of which any
+            that looks like an id, a date or a copy of the label is refused.
+        covariates: Columns that describe the patient, as numbers or categories, besides any that the
+            table records. In a plain table they are constant within a patient.
 
     Attributes:
         patients: The sorted ids. Row arrays are sorted by patient, then time.
         offsets: Patient `i` has rows `offsets[i]` to `offsets[i + 1]`.
         time: Each row's time. Dates become days since the patient's first row.
         labels: 1, 0 or NaN for each row.
+        chart_labels: For charts with one answer, such as "ever", that answer on each row that it covers,
+            and NaN elsewhere; 1 says that at least one of those rows has the phenotype. Or None.
         utilization: For each row, or None.
         features: The sorted feature names.
+        names: What each feature is called in words, where that is known.
         counts: A CSR matrix of rows by features.
-        baseline: The covariates, one row per patient.
+        baseline: The covariates when follow-up starts, one row per patient.
+        phenotype: "relapsing" or "onset" if the labels came from a review sheet, else None.
+        review_log: How the charts were drawn, or None.
+        agreement: If some charts had two reviewers: their number (`charts`), the number on which all
+            dates `agreed`, and Cohen's `kappa` for having any event. Else None.
+        columns: What the table called its `patient`, `time`, `label` and `utilization`.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> frame = pd.DataFrame({"patient": [1, 1, 2], "time": [0, 1, 0], "G35": [0, 2, 1]})
+        >>> samgep.Cohort(frame.assign(label=[0, 1, None]))
+        Cohort(2 patients, 1 with labels, 3 rows, 1 features)
     """
+
+    patients: pd.Index
+    offsets: Ints
+    time: Floats
+    labels: Floats
+    chart_labels: Floats | None
+    utilization: Floats | None
+    names: dict[str, str]
+    baseline: pd.DataFrame
+    phenotype: str | None
+    review_log: pd.DataFrame | None
+    agreement: dict[str, float] | None
+    observation: Observation | None
+    features_vouched = False  # True if samgep counted them itself, so that none can be an id or a date
+    _order: Ints
 
     def __init__(
         self,
@@ -47,16 +88,19 @@ class Cohort:
         features: Sequence[Hashable] | None = None,
         covariates: Sequence[str] = (),
     ) -> None:
-        rows, taken = self._read_rows(frame, patient, time, label, utilization, covariates)
+        features = [features] if isinstance(features, str) else features
+        rows, layout = self._read_rows(frame, patient, time, label, utilization, covariates, features)
+        taken = set(layout.taken)
         if features is None:
             columns = [name for name in frame.columns if name not in taken]
         else:
-            columns = find_columns(frame, [features] if isinstance(features, str) else list(features))
+            columns = find_columns(frame, list(features))
         if reused := [name for name in columns if name in taken]:
             raise InputError(f"Column {listed(reused)} has another role and cannot also be a feature.")
         columns.sort(key=name_order)
-        self.features = _feature_names(columns)
-        self.counts = self._in_row_order(rows.counts(frame, columns).tocsr())
+        self._set_counts(rows.counts(frame, columns).tocsr(), columns)
+        if features is None:
+            _from_table.vet_features(self, layout.study)
 
     @classmethod
     def from_sparse(
@@ -70,32 +114,16 @@ class Cohort:
         utilization: str | None = "utilization",
         covariates: Sequence[str] = (),
     ) -> Self:
-        """A cohort whose features are a SciPy matrix, with one row for each row of `frame`."""
+        """A cohort whose features are a SciPy matrix.
+
+        Args:
+            frame: The other columns, which the remaining arguments name as for `Cohort`.
+            counts: One row for each row of `frame`.
+            features: The name of each column of `counts`.
+        """
         cohort = cls.__new__(cls)
-        rows, _ = cohort._read_rows(frame, patient, time, label, utilization, covariates)
-        matrix = sparse.csr_array(counts)
-        if matrix.shape != (len(frame), len(features)):
-            raise InputError(
-                f"The counts have shape {matrix.shape}, for {len(frame)} rows and {len(features)} features."
-            )
-        names = np.array([str(name) for name in features], dtype=object)
-        if (bad := ~(np.abs(matrix.data) <= LARGEST_VALUE)).any():
-            cell = np.argmax(bad)
-            row = int(np.searchsorted(matrix.indptr, cell, side="right")) - 1
-            raise InputError(
-                f"Feature {names[matrix.indices[cell]]!r} has {matrix.data[cell]} in {rows.describe(row)}: "
-                "a feature is a finite number."
-            )
-        by_name = sorted(range(len(names)), key=lambda column: name_order(names[column]))
-        cohort.features = _feature_names(names[by_name])
-        position = np.argsort(by_name).astype(np.int32)
-        matrix = sparse.csr_array(
-            (matrix.data.astype(np.float64), position[matrix.indices], matrix.indptr.astype(np.int32)),
-            shape=matrix.shape,
-        )
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        cohort.counts = cohort._in_row_order(matrix)
+        rows, _ = cohort._read_rows(frame, patient, time, label, utilization, covariates, features)
+        cohort._set_counts(*rows.by_name(sparse.csr_array(counts), features))
         return cohort
 
     def _read_rows(
@@ -106,55 +134,25 @@ class Cohort:
         label: str | None,
         utilization: str | None,
         covariates: Sequence[str],
-    ) -> tuple[Rows, list[Hashable]]:
-        """Set everything but the features; return the row namer and the columns that are spoken for."""
-        if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"A cohort is made from a DataFrame, not {type(frame).__name__}.")
-        if frame.columns.has_duplicates:
-            raise InputError(f"Column {listed(frame.columns[frame.columns.duplicated()])} appears twice.")
-        keys = find_columns(frame, [patient, time])
-        # A column under its default name is never a feature, even when it is switched off with None.
-        labelled = find_columns(frame, [label or "label"], required=label not in (None, "label"))
-        used = find_columns(frame, [utilization or "utilization"], utilization not in (None, "utilization"))
-        baseline = find_columns(frame, [covariates] if isinstance(covariates, str) else list(covariates))
-        taken = [*keys, *labelled, *used, *baseline]
-        if twice := {name for name in taken if taken.count(name) > 1}:
-            raise InputError(f"Column {listed(twice)} is given two roles.")
-        if len(frame) == 0:
-            raise InputError("The table has no rows.")
+        features: Sequence[Hashable] | None,
+    ) -> tuple[Rows, _from_table.Layout]:
+        layout = _from_table.find_layout(frame, patient, time, label, utilization, covariates, features)
+        self.columns = {"patient": patient, "time": time, "label": label, "utilization": utilization}
+        self._keys = frame[layout.keys].set_axis(["patient", "time"], axis=1).copy()
+        return _from_table.fill(self, frame, layout, bool(label), bool(utilization)), layout
 
-        self._keys = frame[keys].set_axis(["patient", "time"], axis=1).copy()
-        rows = Rows(frame[keys[0]], frame[keys[1]])
-        ids = rows.patient
-        rows.refuse(ids.isna().to_numpy(), ids, "every row needs a patient id")
-        if isinstance(ids.dtype, pd.CategoricalDtype):
-            ids = ids.astype(ids.dtype.categories.dtype)
-        if ids.dtype.kind == "f":
-            rows.refuse((ids.abs() > 2**53).to_numpy(), ids, "ids this long lose digits as decimal numbers")
-        codes, self.patients = pd.factorize(ids, sort=True)
-        times = rows.times(codes)
-        self._order = np.lexsort((times, codes))
-        self.offsets = np.concatenate([[0], np.cumsum(np.bincount(codes))])
-        self.time = times[self._order]
-        if (repeated := (self.steps == 0) & ~self.is_first).any():
-            earlier, later = self._order[np.argmax(repeated) - np.array([1, 0])]
-            raise InputError(
-                f"Duplicate patient and time: {rows.describe(later)} repeats row {earlier + 1}. "
-                "Add the counts up, or drop one of the rows."
-            )
-        self.labels = np.full(len(frame), np.nan)
-        if label and labelled:
-            self.labels = rows.labels(frame[labelled[0]])[self._order]
-        self.utilization = rows.utilization(frame[used[0]])[self._order] if utilization and used else None
-        first_rows = self._order[self.offsets[:-1]]
-        self.baseline = pd.DataFrame(
-            {str(name): rows.baseline(frame[name], first_rows, codes) for name in baseline},
-            index=range(self.n_patients),
-        ).set_axis(self.patients)
-        return rows, taken
+    def _set_counts(self, matrix: sparse.csr_array, columns: Sequence[Hashable]) -> None:
+        self.features = feature_names(columns)
+        self.counts = matrix if (np.diff(self._order) > 0).all() else matrix[self._order]
+        self.names = {code: self.names[code] for code in self.features if code in self.names}
 
-    def _in_row_order(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        return matrix if (np.diff(self._order) > 0).all() else matrix[self._order]
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """Exact follow-up and reviewed events, for a cohort that was built from events. Else None."""
+        if self.observation is None:
+            return None
+        onset = self.phenotype == "onset"
+        return timeline_of(self.observation, self.row_patient, self.time, self.labels, self.baseline, onset)
 
     @property
     def n_patients(self) -> int:
@@ -208,47 +206,111 @@ class Cohort:
             raise InputError(f"The table has patient {patient} at time {time} twice.")
         return theirs.get_indexer(pd.MultiIndex.from_frame(self._keys))[self._order]
 
+    def follow_up(self) -> pd.DataFrame:
+        """Each `patient`'s `start` and `end`, as dates or in the table's numbers, and their `exit`."""
+        return follow_up_of(self, self._keys["time"].iloc[self._order])
+
     def to_frame(self) -> pd.DataFrame:
-        """The table in the input's order, with the default column names and dense features."""
-        columns = {"label": self.labels}
-        if self.utilization is not None:
-            columns["utilization"] = self.utilization
-        position = np.argsort(self._order)
-        parts = [
-            self.baseline.iloc[self.row_patient[position]],
-            pd.DataFrame(self.counts[position].toarray(), columns=list(self.features)),
-        ]
-        return pd.concat(
-            [self.table(**columns), *(part.set_axis(self._keys.index) for part in parts)], axis=1
-        )
+        """The table in the input's order, with the default column names and dense features.
+
+        The facts that do not fit those columns come last, in columns that start with `samgep_`.
+        `Cohort(frame)` reads them back, also after rows were filtered or sorted, or labels edited.
+        """
+        position, index = np.argsort(self._order), self._keys.index
+        leading = {name: cells[position] for name, cells in _write.leading_columns(self).items()}
+        facts = {
+            name: pd.Series(cells[position], index, float if cells.dtype == float else object)
+            for name, cells in _write.fact_columns(self).items()
+        }
+        counts = pd.DataFrame(self.counts[position].toarray(), index, list(self.features))
+        return pd.concat([self._keys, pd.DataFrame(leading, index), counts, pd.DataFrame(facts, index)], axis=1)
+
+    def write(self, path: StrPath) -> None:
+        """Write the table that `read_cohort` and the commands read, as Parquet, TSV or CSV by its ending."""
+        _write.write_cohort(self, self._keys.iloc[self._order], path)
 
     def select(self, patients: Iterable[Hashable]) -> Self:
         """The cohort of these patients alone."""
         chosen = self._among(patients)
         if not chosen.any():
             raise InputError("No patient was selected.")
-        rows = np.flatnonzero(chosen[self.row_patient])
-        part = copy.copy(self)
-        part.patients, part.baseline = self.patients[chosen], self.baseline[chosen]
-        part.offsets = np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])])
-        part.time, part.labels, part.counts = self.time[rows], self.labels[rows], self.counts[rows]
-        part.utilization = None if self.utilization is None else self.utilization[rows]
-        input_rows, part._order = np.unique(self._order[rows], return_inverse=True)
-        part._keys = self._keys.iloc[input_rows]
-        return part
+        kept = chosen[self.row_patient]
+        rows = np.flatnonzero(kept)
+        input_rows, order = np.unique(self._order[rows], return_inverse=True)
+        log = self.review_log
+        if log is not None:
+            log = log[log["patient"].isin(self.patients[chosen])].reset_index(drop=True)
+        by_row = {name: getattr(self, name) for name in ("time", "labels", "chart_labels", "utilization", "counts")}
+        return self.replaced(
+            **{name: None if values is None else values[rows] for name, values in by_row.items()},
+            patients=self.patients[chosen],
+            baseline=self.baseline[chosen],
+            offsets=np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])]),
+            observation=None if self.observation is None else self.observation.select(chosen, kept),
+            review_log=None if log is None or log.empty else log,
+            _order=order,
+            _keys=self._keys.iloc[input_rows],
+        )
 
     def keep_labels(self, patients: Iterable[Hashable]) -> Self:
         """The same cohort, as if only these patients' charts had been reviewed."""
-        return self.with_labels(np.where(self._among(patients)[self.row_patient], self.labels, np.nan))
+        kept = self._among(patients)[self.row_patient]
+        answers = None if self.chart_labels is None else np.where(kept, self.chart_labels, np.nan)
+        return self.with_labels(np.where(kept, self.labels, np.nan)).replaced(chart_labels=answers)
 
     def with_labels(self, labels: Floats) -> Self:
-        """The same cohort with other labels, given in the order of `labels`."""
+        """The same cohort with other labels, given in the order of `labels`.
+
+        A reviewed event keeps its date only while its row's label is 1.
+        """
         values = np.array(labels, dtype=np.float64)
         if values.shape != self.labels.shape or not np.isin(values[~np.isnan(values)], (0, 1)).all():
             raise InputError(f"Labels must be {self.n_rows} values, each 0, 1 or missing.")
-        relabelled = copy.copy(self)
-        relabelled.labels = values
-        return relabelled
+        observation = None if self.observation is None else self.observation.agreeing_with(values)
+        return self.replaced(labels=values, observation=observation)
+
+    def with_review_log(self, log: pd.DataFrame | StrPath | None) -> Self:
+        """The same cohort, carrying the log of how its charts were drawn: one row for each drawn `patient`."""
+        if log is None:
+            return self.replaced(review_log=None)
+        table = read_table(log, {"patient": "id"})
+        positions = self.positions(table["patient"])
+        for bad, fault in ((positions < 0, "but not in the cohort"), (table["patient"].duplicated(), "twice")):
+            if bad.any():
+                raise InputError(f"Patient {listed(table['patient'][bad])} is in the review log {fault}.")
+        return self.replaced(review_log=table.assign(patient=self.patients[positions]))
+
+    def positions(self, ids: Iterable[Hashable]) -> Ints:
+        """Where each id is in `patients`, or -1. An id matches whether it is a number or text."""
+        ours, theirs = (
+            read_table(pd.DataFrame({"patient": values}), {"patient": "id"})["patient"].astype(str)
+            for values in (self.patients, list(ids))
+        )
+        return pd.Index(ours).get_indexer(pd.Index(theirs))
+
+    def replaced(self, **attributes: Any) -> Self:
+        """A shallow copy with other attributes, unchecked. For samgep's own use."""
+        other = copy.copy(self)
+        vars(other).pop("timeline", None)
+        vars(other).update(attributes)
+        return other
+
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the order of the input's rows and columns."""
+        digest = hashlib.sha1(repr((self.features, self.phenotype)).encode(), usedforsecurity=False)
+        tables = [self.baseline.reset_index(), self.review_log]
+        if (observation := self.observation) is not None:
+            digest.update(str(observation.period).encode())
+            tables += [observation.patients, observation.pieces, observation.varying, observation.events]
+        for table in tables:
+            if table is not None and table.size:
+                digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        counts = self.counts if self.counts.has_sorted_indices else self.counts.sorted_indices()
+        arrays = (self.offsets, self.time, self.labels, self.chart_labels, self.utilization)
+        for array in (*arrays, counts.indptr, counts.indices):
+            digest.update(b"none" if array is None else np.nan_to_num(array.astype(np.float64), nan=-1).data)
+        digest.update(np.ascontiguousarray(counts.data).data)
+        return digest.hexdigest()
 
     def describe_row(self, row: int) -> str:
         """Name a sorted row as the user knows it, for a message."""
@@ -266,12 +328,3 @@ class Cohort:
             f"Cohort({self.n_patients:,} patients, {reviewed:,} with labels, "
             f"{self.n_rows:,} rows, {len(self.features):,} features)"
         )
-
-
-def _feature_names(columns: Iterable[Hashable]) -> tuple[str, ...]:
-    names = pd.Index([str(name) for name in columns])
-    if names.empty:
-        raise InputError("The table has no feature columns.")
-    if names.has_duplicates:
-        raise InputError(f"Feature {listed(names[names.duplicated()])} appears twice.")
-    return tuple(names)

@@ -7,9 +7,11 @@ import pandas as pd
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
-from samgep._errors import InputError
+from samgep._columns import name_order
+from samgep._errors import InputError, listed
+from samgep.data.cohort._periods import DATES, DAYS_PER_MONTH
+from samgep.data.cohort._placeholders import placeholders
 
-DAYS_PER_MONTH = 365.25 / 12
 LARGEST_VALUE = 1e15
 
 
@@ -65,6 +67,8 @@ class Rows:
         elif column.dtype.kind != "M" and pd.api.types.infer_dtype(column) not in ("date", "datetime"):
             return self.finite(column, rule)
         dates = pd.to_datetime(column)
+        unreal = placeholders(dates.dt.tz_localize(None).to_numpy(DATES))
+        self.refuse(unreal, column, "that is a placeholder, not a real date. Correct the row or remove it")
         # Clock time keeps days equal across a change to summer time; finer rows need elapsed time.
         if (dates.dt.hour == dates.dt.hour.iloc[0]).all():
             dates = dates.dt.tz_localize(None)
@@ -81,12 +85,36 @@ class Rows:
 
     def counts(self, frame: pd.DataFrame, features: Sequence[Hashable]) -> sparse.csc_array:
         """One column at a time, so that a sparse or narrow-typed frame is never copied as dense floats."""
+        if not features:
+            return sparse.csc_array((len(frame), 0))
         rows, values = zip(*(self._nonzero(frame[name]) for name in features), strict=True)
         starts = np.cumsum([0, *map(len, rows)])
         return sparse.csc_array(
             (np.concatenate(values), np.concatenate(rows), starts.astype(np.int32)),
             shape=(len(frame), len(features)),
         )
+
+    def by_name(self, matrix: sparse.csr_array, features: Sequence[Hashable]) -> tuple[sparse.csr_array, list[str]]:
+        """A checked copy of a matrix of counts with its columns in order of name, and those names."""
+        if matrix.shape != (len(self.time), len(features)):
+            raise InputError(
+                f"The counts have shape {matrix.shape}, for {len(self.time)} rows and {len(features)} features."
+            )
+        names = [str(name) for name in features]
+        if not -LARGEST_VALUE <= matrix.data.min(initial=0) <= matrix.data.max(initial=0) <= LARGEST_VALUE:
+            cell = np.argmax(~(np.abs(matrix.data) <= LARGEST_VALUE))
+            row = int(np.searchsorted(matrix.indptr, cell, side="right")) - 1
+            raise InputError(
+                f"Feature {names[matrix.indices[cell]]!r} has {matrix.data[cell]} in {self.describe(row)}: "
+                "a feature is a finite number."
+            )
+        order = sorted(range(len(names)), key=lambda column: name_order(names[column]))
+        position = np.argsort(order).astype(np.int32)
+        parts = (matrix.data.astype(np.float64), position[matrix.indices], matrix.indptr.astype(np.int32))
+        matrix = sparse.csr_array(parts, shape=matrix.shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix, [names[column] for column in order]
 
     def _nonzero(self, column: pd.Series) -> tuple[Ints, Floats]:
         if isinstance(column.dtype, pd.SparseDtype):
@@ -103,13 +131,17 @@ class Rows:
             self.finite(column, rule)
         return rows.astype(np.int32), stored
 
-    def baseline(self, column: pd.Series, first_rows: Ints, patient_codes: Ints) -> pd.Series:
-        """One value per patient."""
+    def varies(self, column: pd.Series, first_rows: Ints) -> Bools:
+        """Check a covariate, and mark the rows that differ from `first_rows`, their patient's first."""
         self.refuse(column.isna().to_numpy(), column, "a covariate needs a value in every row")
         if column.dtype.kind == "f":
             self.finite(column, "a covariate is finite")
         codes = pd.factorize(column)[0]
-        self.refuse(
-            codes != codes[first_rows][patient_codes], column, "a covariate is constant within a patient"
-        )
-        return column.iloc[first_rows].reset_index(drop=True)
+        return codes != codes[first_rows]
+
+
+def feature_names(columns: Sequence[Hashable]) -> tuple[str, ...]:
+    names = pd.Index([str(name) for name in columns])
+    if names.has_duplicates:
+        raise InputError(f"Feature {listed(names[names.duplicated()])} appears twice.")
+    return tuple(names)

@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from samgep._arrays import Ints
+from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 
 Moments = NDArray[Any]  # datetime64[us] or floats; NaT or NaN where unknown
 DATES = np.dtype("datetime64[us]")
 DAY = np.timedelta64(86_400_000_000, "us")
+INSTANT = np.timedelta64(1, "us")
+DAYS_PER_YEAR = 365.25
+DAYS_PER_MONTH = DAYS_PER_YEAR / 12
+_MILLISECONDS_PER_DAY = 86_400_000
 _MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10080}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _SPELLINGS = {"min": "minute", "h": "hour", "d": "day", "daily": "day", "w": "week"}
 _SPELLINGS |= {f"{unit}ly": unit for unit in ("hour", "week", *_MONTHS)}
+_MINUTE = np.timedelta64(1, "m")
+_SMALLER_UNIT = {"week": "day", "quarter": "month"}  # people say "91 days" and "6 months"
 _ROUNDING = 1e-9  # so that 0.3 falls in the fourth period of length 0.1
 
 
@@ -62,6 +68,37 @@ class Period:
     def whole_days(self) -> bool:
         return self.dated and bool(self.months or not self.length % DAY)
 
+    @property
+    def mean_length(self) -> float:
+        """In days, or in the unit of numeric times."""
+        if self.months:
+            return self.months * DAYS_PER_MONTH
+        return float(self.length / DAY if self.dated else self.length)
+
+    def __str__(self) -> str:
+        """The words that `parse` reads, in the largest whole unit: "month", "30 days", or a bare number."""
+        if not self.dated:
+            return repr(self.length)
+        amount, units = (self.months, _MONTHS) if self.months else (self.length / _MINUTE, _MINUTES)
+        unit = next((name for name in reversed(units) if amount % units[name] == 0), "minute")
+        count = amount / units[unit]
+        if count != 1 and unit in _SMALLER_UNIT:
+            unit = _SMALLER_UNIT[unit]
+            count = amount / units[unit]
+        return unit if count == 1 else f"{count:.15g} {unit}s"
+
+    def elapsed(self, origin: Moments, moments: Moments) -> Floats:
+        """Days, or numeric units, since `origin`. The last instant of a day gives a whole number."""
+        if not self.dated:
+            return moments - origin
+        return np.round((moments - origin) / DAY * _MILLISECONDS_PER_DAY) / _MILLISECONDS_PER_DAY
+
+    def moment(self, origin: Moments, elapsed: Floats) -> Moments:
+        """The inverse of `elapsed`."""
+        if not self.dated:
+            return origin + elapsed
+        return origin + np.round(elapsed * _MILLISECONDS_PER_DAY).astype("timedelta64[ms]")
+
     def number(self, origin: Moments, moments: Moments) -> Ints:
         """The period that each moment falls in; period 0 opens at `origin`."""
         if self.months:
@@ -93,7 +130,7 @@ class Period:
         """The last moment of each end: a date without a time of day stands for all of that day."""
         if not self.dated:
             return ends
-        return np.where(ends == midnight(ends), ends + (DAY - np.timedelta64(1, "us")), ends)
+        return np.where(ends == midnight(ends), ends + (DAY - INSTANT), ends)
 
 
 def midnight(moments: Moments) -> Moments:

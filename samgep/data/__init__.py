@@ -1,10 +1,12 @@
 """Cohorts, and the files, dated events and OMOP tables that they come from."""
 
-from samgep.data.cohort import Cohort, read_cohort
+from samgep.data.cohort import Cohort, Timeline, read_cohort
 from samgep.data.events import (
     EventCohort,
+    apply_review,
     cohort_from_events,
     connect,
+    describe_agreement as describe_agreement,
     load_events,
     read_edges,
 )
@@ -15,6 +17,8 @@ __all__ = [
     "Cohort",
     "EventCohort",
     "Omop",
+    "Timeline",
+    "apply_review",
     "cohort_from_events",
     "cohort_from_omop",
     "connect",

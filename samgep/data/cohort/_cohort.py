@@ -18,6 +18,7 @@ from samgep.data.cohort import _from_table, _write
 from samgep.data.cohort._cohort_columns import Rows, feature_names
 from samgep.data.cohort._dates import follow_up_of
 from samgep.data.cohort._observation import Observation
+from samgep.data.cohort._periods import DATES, Moments
 from samgep.data.cohort._timeline import Timeline, timeline_of
 from samgep.data.tables import read_table
 
@@ -210,6 +211,11 @@ class Cohort:
         """Each `patient`'s `start` and `end`, as dates or in the table's numbers, and their `exit`."""
         return follow_up_of(self, self._keys["time"].iloc[self._order])
 
+    def dates(self) -> Moments | None:
+        """Each sorted row's date, if the table's times are dates."""
+        dates = Rows(self._keys["patient"], self._keys["time"]).dates()
+        return None if dates is None else dates.dt.tz_localize(None).to_numpy(DATES)[self._order]
+
     def to_frame(self) -> pd.DataFrame:
         """The table in the input's order, with the default column names and dense features.
 
@@ -223,7 +229,9 @@ class Cohort:
             for name, cells in _write.fact_columns(self).items()
         }
         counts = pd.DataFrame(self.counts[position].toarray(), index, list(self.features))
-        return pd.concat([self._keys, pd.DataFrame(leading, index), counts, pd.DataFrame(facts, index)], axis=1)
+        return pd.concat(
+            [self._keys, pd.DataFrame(leading, index), counts, pd.DataFrame(facts, index)], axis=1
+        )
 
     def write(self, path: StrPath) -> None:
         """Write the table that `read_cohort` and the commands read, as Parquet, TSV or CSV by its ending."""
@@ -240,7 +248,9 @@ class Cohort:
         log = self.review_log
         if log is not None:
             log = log[log["patient"].isin(self.patients[chosen])].reset_index(drop=True)
-        by_row = {name: getattr(self, name) for name in ("time", "labels", "chart_labels", "utilization", "counts")}
+        by_row = {
+            name: getattr(self, name) for name in ("time", "labels", "chart_labels", "utilization", "counts")
+        }
         return self.replaced(
             **{name: None if values is None else values[rows] for name, values in by_row.items()},
             patients=self.patients[chosen],
@@ -275,7 +285,10 @@ class Cohort:
             return self.replaced(review_log=None)
         table = read_table(log, {"patient": "id"})
         positions = self.positions(table["patient"])
-        for bad, fault in ((positions < 0, "but not in the cohort"), (table["patient"].duplicated(), "twice")):
+        for bad, fault in (
+            (positions < 0, "but not in the cohort"),
+            (table["patient"].duplicated(), "twice"),
+        ):
             if bad.any():
                 raise InputError(f"Patient {listed(table['patient'][bad])} is in the review log {fault}.")
         return self.replaced(review_log=table.assign(patient=self.patients[positions]))

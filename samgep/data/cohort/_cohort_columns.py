@@ -56,17 +56,21 @@ class Rows:
         self.refuse(values < 0, column, rule)
         return values
 
+    def dates(self) -> pd.Series | None:
+        """The times as timestamps, or None if they are not dates."""
+        if isinstance(self.time.dtype, pd.PeriodDtype):
+            return self.time.dt.to_timestamp()
+        dated = self.time.dtype.kind == "M" or pd.api.types.infer_dtype(self.time) in ("date", "datetime")
+        return pd.to_datetime(self.time) if dated else None
+
     def times(self, patient_codes: Ints) -> Floats:
         """Numbers as they are; durations in days; dates in days since the patient's first row."""
         column, rule = self.time, "a time is a finite number or a date"
         self.refuse(column.isna().to_numpy(), column, rule)
         if column.dtype.kind == "m":
             return (column / pd.Timedelta(days=1)).to_numpy(np.float64)
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.to_timestamp()
-        elif column.dtype.kind != "M" and pd.api.types.infer_dtype(column) not in ("date", "datetime"):
+        if (dates := self.dates()) is None:
             return self.finite(column, rule)
-        dates = pd.to_datetime(column)
         unreal = placeholders(dates.dt.tz_localize(None).to_numpy(DATES))
         self.refuse(unreal, column, "that is a placeholder, not a real date. Correct the row or remove it")
         # Clock time keeps days equal across a change to summer time; finer rows need elapsed time.
@@ -94,7 +98,9 @@ class Rows:
             shape=(len(frame), len(features)),
         )
 
-    def by_name(self, matrix: sparse.csr_array, features: Sequence[Hashable]) -> tuple[sparse.csr_array, list[str]]:
+    def by_name(
+        self, matrix: sparse.csr_array, features: Sequence[Hashable]
+    ) -> tuple[sparse.csr_array, list[str]]:
         """A checked copy of a matrix of counts with its columns in order of name, and those names."""
         if matrix.shape != (len(self.time), len(features)):
             raise InputError(

@@ -60,7 +60,9 @@ def _split_rows(observation: Observation) -> tuple[pd.Series, list[list[Any]]]:
     pieces = observation.pieces[observation.pieces["row"].duplicated(keep=False)]
     varying = observation.varying.loc[pieces.index]
     changes = varying.groupby(pieces["row"]).transform("nunique") > 1 if varying.size else varying
-    lines = [[_short(start), _short(stop), {}] for start, stop in zip(pieces["start"], pieces["stop"], strict=True)]
+    lines = [
+        [_short(start), _short(stop), {}] for start, stop in zip(pieces["start"], pieces["stop"], strict=True)
+    ]
     for name, values in varying.items():
         for line, value, changed in zip(lines, values, changes[name], strict=True):
             line[2] |= {name: value} if changed else {}

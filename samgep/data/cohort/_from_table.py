@@ -62,8 +62,9 @@ def find_layout(
         raise InputError(f"Column {listed(twice)} is given two roles.")
     if len(frame) == 0:
         raise InputError("The table has no rows.")
-    present = [name for name in frame.columns if is_fact(name)]
-    study = read_study(frame, present)
+    present = [name for name in frame.columns if _is_fact(name)]
+    study = Study.parse(frame[STUDY].unique()) if STUDY in present else Study()
+    refuse_lost_facts(present, study)
     recorded = find_columns(frame, list(study.covariates), required=False)
     others = {*keys, *labels, *used, *(() if features is None else features)}
     covariates = list(dict.fromkeys([*(name for name in recorded if name not in others), *named]))
@@ -71,21 +72,21 @@ def find_layout(
     return Layout(keys, labels, chart_label, used, covariates, present, study)
 
 
-def is_fact(column: Hashable) -> bool:
-    """Whether a column is one of facts, or a copy of one that a merge has renamed."""
-    return str(column).startswith(facts.FACT_COLUMNS)
-
-
-def read_study(frame: pd.DataFrame, present: list[Hashable]) -> Study:
-    if not present:
-        return Study()
-    study = Study.parse(frame[STUDY].unique()) if STUDY in present else Study()
-    if lost := [name for name in (STUDY, *(f"samgep_{name}" for name in study.columns)) if name not in present]:
+def refuse_lost_facts(columns: Sequence[Hashable], study: Study) -> None:
+    """Stop if a table has some of the columns of facts, or copies that a merge has renamed, but not all."""
+    if not any(map(_is_fact, columns)):
+        return
+    if lost := [
+        name for name in (STUDY, *(f"samgep_{name}" for name in study.columns)) if name not in columns
+    ]:
         raise InputError(
             f"The table has lost column {listed(lost)}. The samgep_ columns hold the study's dates, exits "
             "and roles: keep them all, under their own names, or drop them all to make a plain table."
         )
-    return study
+
+
+def _is_fact(column: Hashable) -> bool:
+    return str(column).startswith(facts.FACT_COLUMNS)
 
 
 def fill(cohort: "Cohort", frame: pd.DataFrame, layout: Layout, labelled: bool, utilized: bool) -> Rows:
@@ -108,7 +109,9 @@ def fill(cohort: "Cohort", frame: pd.DataFrame, layout: Layout, labelled: bool, 
         observation = read_observation(frame, rows, order, row_patient, cohort.time, study, covariates)
         cohort.observation = observation.agreeing_with(cohort.labels)
     if facts.REVIEW in layout.facts:
-        cohort.review_log = facts.read_review_column(frame[facts.REVIEW].iloc[order], row_patient, cohort.patients)
+        cohort.review_log = facts.read_review_column(
+            frame[facts.REVIEW].iloc[order], row_patient, cohort.patients
+        )
     cohort.names = facts.read_names_column(frame[facts.NAMES]) if facts.NAMES in layout.facts else {}
     cohort.phenotype, cohort.agreement = study.phenotype, study.agreement
     return rows

@@ -82,7 +82,10 @@ def _id_or_date(name: str, values: Floats, row_patient: Ints) -> str | None:
     rising = len(steps) >= _FEWEST_PATIENTS and (steps >= 0).all() and steps.any()
     if rising and len(present) == len(values) and (least >= _LARGE or years):
         return "a date or a serial number"
-    if least >= _LARGE and pd.to_datetime(distinct.astype(np.int64), format="%Y%m%d", errors="coerce").notna().all():
+    if (
+        least >= _LARGE
+        and pd.to_datetime(distinct.astype(np.int64), format="%Y%m%d", errors="coerce").notna().all()
+    ):
         return "a date" if least >= _YEARS[0] * 10_000 else None
     return None
 
@@ -97,7 +100,9 @@ def _label_copy(
         np.bincount(part.indices, minlength=len(names)) for part in (cases, counts[negatives])
     )
     not_binary = np.bincount(counts.indices[counts.data != 1], minlength=len(names)) > 0
-    suspect = np.array([bool(_LABEL_NAME.fullmatch(name)) for name in names], bool) & ~not_binary & (filled > 0)
+    suspect = (
+        np.array([bool(_LABEL_NAME.fullmatch(name)) for name in names], bool) & ~not_binary & (filled > 0)
+    )
     if min(len(positives), len(negatives)) >= _FEWEST_POSITIVES:
         same = (in_cases == len(positives)) & (in_controls == 0)
         opposite = (in_cases == 0) & (in_controls == len(negatives))

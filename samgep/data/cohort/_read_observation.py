@@ -19,7 +19,13 @@ _SLACK = 0.15  # of a period: calendar months stray this little from their mean 
 
 
 def read_observation(
-    table: pd.DataFrame, rows: Rows, order: Ints, row_patient: Ints, time: Floats, study: Study, covariates: pd.DataFrame
+    table: pd.DataFrame,
+    rows: Rows,
+    order: Ints,
+    row_patient: Ints,
+    time: Floats,
+    study: Study,
+    covariates: pd.DataFrame,
 ) -> Observation:
     """`table` and `rows` are in the user's order; `order` sorts them as the other arguments are."""
     period = Period.parse(str(study.period), dated=str(study.period)[-1].isalpha())

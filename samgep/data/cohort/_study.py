@@ -66,7 +66,9 @@ class Study:
         for fact in ("period", "phenotype"):
             ours, theirs = getattr(self, fact), getattr(other, fact)
             if ours != theirs and (fact == "period" or (ours and theirs)):
-                raise InputError(f"The table stacks cohorts that differ in their {fact}: {ours} and {theirs}.")
+                raise InputError(
+                    f"The table stacks cohorts that differ in their {fact}: {ours} and {theirs}."
+                )
         covariates = self.covariates | other.covariates
         for name, description in self.covariates.items():
             for kind, levels in description.items():

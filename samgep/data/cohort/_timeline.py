@@ -76,7 +76,12 @@ class Timeline:
 
 
 def timeline_of(
-    observation: Observation, row_patient: Ints, time: Floats, labels: Floats, baseline: pd.DataFrame, onset: bool
+    observation: Observation,
+    row_patient: Ints,
+    time: Floats,
+    labels: Floats,
+    baseline: pd.DataFrame,
+    onset: bool,
 ) -> Timeline:
     """Join the rows' pieces into spans, and their events into episodes."""
     period, patients = observation.period, observation.patients
@@ -91,7 +96,7 @@ def timeline_of(
     placed = np.where(time + 1 > row_start, np.minimum(row_stop, time + 1), row_stop)
     index_day = 1 / period.mean_length if period.whole_days else 0.0
     events = _episodes(observation.events, row_patient, labels, row_start, row_stop, placed)
-    events = _within(spans, events, placed, index_day)
+    events = _within(spans, events, index_day)
     if onset:
         events = events.drop_duplicates("patient", ignore_index=True)
         events["end"] = spans.groupby("patient")["stop"].max().to_numpy()[events["patient"]]
@@ -148,13 +153,18 @@ def _spans(observation: Observation, row_patient: Ints) -> tuple[pd.DataFrame, I
 
 
 def _episodes(
-    touches: pd.DataFrame, row_patient: Ints, labels: Floats, row_start: Floats, row_stop: Floats, placed: Floats
+    touches: pd.DataFrame,
+    row_patient: Ints,
+    labels: Floats,
+    row_start: Floats,
+    row_stop: Floats,
+    placed: Floats,
 ) -> pd.DataFrame:
-    """One line for each episode, with the `row` that it starts in.
+    """One line for each episode.
 
     Edited labels may have cut an episode short or split it, and may have added rows that have no date.
     """
-    bare = np.setdiff1d(np.flatnonzero(labels == 1), touches["row"][~touches["skipped"]], assume_unique=False)
+    bare = np.setdiff1d(np.flatnonzero(labels == 1), touches["row"][~touches["skipped"]])
     undated = np.full(len(bare), np.nan)
     touches = pd.concat([touches, row_events(bare, undated, undated, np.zeros(len(bare), bool))])
     touches = touches.sort_values("row", kind="stable")
@@ -174,23 +184,22 @@ def _episodes(
             "start": np.where(start_known, start[opens], placed[first]),
             "end": np.where(dated[closes], np.minimum(end[closes], row_stop[last]), placed[last]),
             "dated": start_known,
-            "row": first,
         }
     )
 
 
-def _within(spans: pd.DataFrame, events: pd.DataFrame, placed: Floats, index_day: float) -> pd.DataFrame:
+def _within(spans: pd.DataFrame, events: pd.DataFrame, index_day: float) -> pd.DataFrame:
     """Move each start into follow-up: to its entry, or from a gap to the first period that sees it."""
     owner, opening, closing = (spans[name].to_numpy() for name in ("patient", "start", "stop"))
     patient, start = events["patient"].to_numpy(), events["start"].to_numpy()
     entry = opening[np.searchsorted(owner, patient)]
     span = np.searchsorted(by_patient(owner, opening), by_patient(patient, start)) - 1
-    in_gap = (start > entry) & (start > closing[span])
-    start = np.where(in_gap, placed[events["row"]], np.maximum(start, entry))
-    span = np.searchsorted(by_patient(owner, opening), by_patient(patient, start)) - 1
-    # A period may reach into a gap, and so may the end at which an undated event was placed.
-    start = np.where(start > entry, np.minimum(start, closing[span]), start)
-    dated = events["dated"].to_numpy() & ~in_gap
+    outside, dated = (start > entry) & (start > closing[span]), events["dated"].to_numpy()
+    following = np.minimum(span + 1, len(owner) - 1)
+    resumed = np.minimum(np.floor(opening[following]) + 1, closing[following])
+    # An undated event was put at the end of its period, which may reach into a gap.
+    moved = np.where(dated & (owner[following] == patient) & (following > span), resumed, closing[span])
+    start, dated = np.where(outside, moved, np.maximum(start, entry)), dated & ~outside
     return pd.DataFrame(
         {
             "patient": patient,

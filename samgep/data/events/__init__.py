@@ -1,5 +1,6 @@
 """Dated events, counted into a cohort."""
 
+from samgep.data.cohort import DAY, Period
 from samgep.data.events._build import cohort_from_events
 from samgep.data.events._code_lists import CodeList, read_items as read_items
 from samgep.data.events._database import (
@@ -21,15 +22,17 @@ from samgep.data.events._features import (
     with_keys as with_keys,
 )
 from samgep.data.events._meds import Trait as Trait, sex_of as sex_of
-from samgep.data.events._periods import DAY, Period
 from samgep.data.events._plan import Plan as Plan
 from samgep.data.events._records import Records as Records
+from samgep.data.events._review import apply_review
+from samgep.data.events._reviewers import describe_agreement as describe_agreement
 
 __all__ = [
     "DAY",
     "CodeList",
     "EventCohort",
     "Period",
+    "apply_review",
     "cohort_from_events",
     "connect",
     "load_events",

@@ -1,19 +1,13 @@
-"""A cohort that remembers its dates, and what was left out of it."""
+"""A cohort that knows what was left out of it."""
 
 import textwrap
-from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from samgep._files import StrPath
-from samgep._progress import track
-from samgep.data.cohort import Cohort
-from samgep.data.events._periods import Period
-from samgep.data.tables import write_parts
-
-PART_CELLS = 32_000_000
+from samgep.data.cohort import Cohort, Observation
+from samgep.data.events._reviewers import describe_agreement
 
 
 class EventCohort(Cohort):
@@ -21,53 +15,41 @@ class EventCohort(Cohort):
 
     Attributes:
         dropped: What was left out: `what`, `reason`, `count` and `examples`.
-        index_dates: When each patient's period 0 opens.
     """
 
     dropped: pd.DataFrame
-    index_dates: pd.Series
-    _period: Period
+
+    @property
+    def index_dates(self) -> pd.Series:
+        """When each patient's period 0 opens."""
+        index = cast(Observation, self.observation).patients["index"]
+        return pd.Series(index.to_numpy(), self.patients, name="index_date")
 
     def calendar(self) -> pd.DataFrame:
         """Each row's `patient` and `time`, and its period: from `start`, up to but not including `end`."""
-        origin = self.index_dates.loc[self.patients].to_numpy()[self.row_patient]
-        numbers = self.time.astype(np.int64)
-        return self.table(
-            start=self._period.opening(origin, numbers), end=self._period.opening(origin, numbers + 1)
-        )
-
-    def write(self, path: StrPath) -> None:
-        """Write the table that `samgep fit` reads, as Parquet, TSV or CSV by the file's ending."""
-        described = {
-            "patient": self.patients[self.row_patient],
-            "time": self.time.astype(np.int64),
-            "label": self.labels,
-        }
-        if self.utilization is not None:
-            described["utilization"] = self.utilization
-        described |= {name: column.to_numpy()[self.row_patient] for name, column in self.baseline.items()}
-        rows = pa.table(
-            {name: pa.array(np.asarray(cells), from_pandas=True) for name, cells in described.items()}
-        )
-        values = self.counts.data
-        whole = values.max(initial=0) < 2**31 and (values == values.astype(np.int32)).all()
-        dtype = np.dtype(np.int32 if whole else np.float64)
-        schema = pa.schema(
-            [*rows.schema, *(pa.field(name, pa.from_numpy_dtype(dtype)) for name in self.features)]
-        )
-        step = max(1, PART_CELLS // len(schema))
-
-        def parts() -> Iterator[pa.Table]:
-            for start in track(range(0, self.n_rows, step), "Writing the cohort, part"):
-                counts = self.counts[start : start + step].astype(dtype).toarray(order="F")
-                yield pa.table([*rows.slice(start, step).columns, *counts.T], schema=schema)
-
-        write_parts(parts(), schema, path)
+        period = cast(Observation, self.observation).period
+        origin, numbers = self.index_dates.to_numpy()[self.row_patient], self.time.astype(np.int64)
+        return self.table(start=period.opening(origin, numbers), end=period.opening(origin, numbers + 1))
 
     def summary(self) -> str:
-        """The cohort's size, and one line for each reason that something was left out."""
-        lines = [repr(self), "Left out:" if len(self.dropped) else "Nothing was left out."]
+        """The cohort's size, how it was followed and read, and a line for each reason for leaving out."""
+        lines = [repr(self), *self._remarks(), "Left out:" if len(self.dropped) else "Nothing was left out."]
         for what, reason, count, examples in self.dropped.to_numpy():
             such_as = f" ({textwrap.shorten(examples, 80)})" if examples else ""
             lines.append(f"{count:>12,} {what}: {reason}{such_as}")
         return "\n".join(lines)
+
+    def _remarks(self) -> list[str]:
+        observation = cast(Observation, self.observation)
+        patients, remarks = observation.patients, []
+        if deaths := patients["died"].sum():
+            remarks.append(f"Follow-up ended in death for {deaths:,} patients.")
+        if inferred := (patients["inferred_start"] | patients["inferred_end"]).sum():
+            remarks.append(
+                f"Follow-up starts or ends at an event, for want of a date, for {inferred:,} patients."
+            )
+        if varying := ", ".join(observation.varying):
+            remarks.append(f"Covariates that vary in time: {varying}.")
+        if self.agreement:
+            remarks.append(describe_agreement(self.agreement))
+        return remarks

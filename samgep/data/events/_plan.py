@@ -1,140 +1,150 @@
-"""The steps from relations of events to a cohort, wherever the events came from."""
+"""The steps from a source's records to a cohort, wherever the records came from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from samgep._arrays import Ints
-from samgep._errors import InputError
-from samgep.data.events import _features, _spans
-from samgep.data.events._dropped import Dropped
+from samgep._arrays import Floats, Ints
+from samgep._errors import InputError, listed
+from samgep.data.cohort import CHART_LABEL, FACT_COLUMNS, Period
+from samgep.data.events._dropped import Dropped, refuse_respelled
 from samgep.data.events._event_cohort import EventCohort
-from samgep.data.events._features import CodeList, Descendants
+from samgep.data.events._features import column_names
 from samgep.data.events._follow_up import FollowUp
-from samgep.data.events._periods import Period
-from samgep.data.events._review import Review
+from samgep.data.events._listed_spans import EXITS, listed_spans
+from samgep.data.events._recorded import recorded_spans, without_placeholders
+from samgep.data.events._records import Records
+from samgep.data.events._review import label_cohort, refuse_unknown_phenotype
+from samgep.data.events._sheet import read_sheet
+from samgep.data.events._spans import settle_spans, study_window
 from samgep.data.events._tally import Tally
-from samgep.data.tables import Source
+from samgep.data.tables import Source, fold
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyRelation
-
-_ROW_COLUMNS = ("patient", "time", "label", "utilization")
+_RESERVED = ("patient", "time", "label", "utilization", CHART_LABEL, *FACT_COLUMNS)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Plan:
-    """The choices that do not depend on where the events come from."""
+    """The arguments of `cohort_from_events` that do not depend on where the events come from.
 
-    follow_up: Source | None
-    window: tuple[Any, Any]
-    covariates: Sequence[str]
-    min_patients: int
-    review: Source | None
-    phenotype: str
-    skip_empty: bool
-    patient: str
-    code_list: pd.DataFrame | None = None
+    `ids` names the id column of the tables `follow_up` and `review`, as `patient_columns` gives it.
+    """
+
+    ids: Mapping[str, str]
+    follow_up: Source | None = None
+    start: Any = None
+    end: Any = None
+    covariates: Sequence[str] = ()
+    exits: Mapping[Any, str] | None = None
+    cohort_id: int | str | None = None
+    min_patients: int = 1
+    review: Source | None = None
+    phenotype: str = "relapsing"
+    skip_empty: bool = False
     dropped: Dropped = field(default_factory=Dropped)
 
     def __post_init__(self) -> None:
         self.covariates = [self.covariates] if isinstance(self.covariates, str) else list(self.covariates)
-        if self.phenotype not in ("relapsing", "onset"):
-            raise InputError(f"The phenotype is 'relapsing' or 'onset', not {self.phenotype!r}.")
-        if self.covariates and self.follow_up is None:
-            raise InputError("Covariates are columns of the follow-up table: give one.")
-        if reserved := {*self.covariates} & {*_ROW_COLUMNS, "start", "end"}:
+        refuse_unknown_phenotype(self.phenotype)
+        if reserved := {*map(fold, self.covariates)} & {*_RESERVED, "start", "end", "exit"}:
             raise InputError(f"A covariate cannot be called {min(reserved)!r}.")
+        if unknown := {fold(str(meaning)) for meaning in (self.exits or {}).values()} - {*EXITS}:
+            raise InputError(f"An exit is declared as 'death' or 'censored', not {listed(unknown)}.")
+        if self.follow_up is None and (self.exits or self.cohort_id is not None):
+            raise InputError("Exits and cohort ids are columns of the follow-up table: give one.")
 
-    def list_codes(self, features: CodeList | None, names: tuple[str, ...], descendants: bool) -> None:
-        if features is not None:
-            if self.min_patients > 1:
-                raise InputError("Give a list of features or a least number of patients, not both.")
-            self.code_list = _features.read_code_list(features, names)
-        elif descendants:
-            raise InputError("Descendants count towards listed codes: give a list of features.")
-
-    def tally(
-        self,
-        events: "DuckDBPyRelation",
-        visits: "DuckDBPyRelation | None",
-        observed: pd.DataFrame | None,
-        descendants: Descendants | None,
-        period: Period,
-    ) -> tuple[FollowUp, pd.DataFrame, sparse.csr_array, pd.Index]:
-        """The follow-up, the rows with their labels and utilization, the counts and their names."""
-        codes = pd.Index(
-            events.filter("code IS NOT NULL").select("code").distinct().df()["code"]
-        ).sort_values()
+    def build(self, records: Records, period: Period) -> EventCohort:
+        """Count the records while their database is open, and label them from the review sheet."""
+        if records.features is not None and self.min_patients > 1:
+            raise InputError("Give a list of features or a least number of patients, not both.")
+        codes = records.events.filter("code IS NOT NULL").select("code").distinct().df()["code"]
         if codes.empty:
             raise InputError("There are no events with a code.")
-        if visits is not None and not len(visits):
-            visits = None
-        follow_up = self._follow(events, visits, observed, period)
-        review = None if self.review is None else Review(self.review, self.patient, period, self.dropped)
+        visits = records.visits if records.visits is not None and len(records.visits) else None
+        records = replace(
+            records,
+            events=without_placeholders(records.events, "events", self.dropped),
+            visits=None if visits is None else without_placeholders(visits, "visits", self.dropped),
+        )
+        follow_up = self._follow(records, period)
+        sheet = None
+        if self.review is not None:  # before the long count, so that a fault in it shows at once
+            sheet = read_sheet(self.review, self.ids["review"], period, self.covariates, self.dropped)
+        cohort = self._cohort(
+            records, follow_up, *self._count(records, follow_up, pd.Index(codes).sort_values())
+        )
+        if sheet is not None:
+            cohort = label_cohort(cohort, sheet, self.phenotype, self.dropped)
+        cohort.dropped = self.dropped.to_frame()
+        return cohort
+
+    def _follow(self, records: Records, period: Period) -> FollowUp:
+        record = recorded_spans(records.events, period, "The events")
+        if records.visits is not None:
+            record = pd.concat([record, recorded_spans(records.visits, period, "The visits")])
+        known = pd.Index(record["patient"].unique())
+        tabled = [name for name in self.covariates if name not in records.traits]
+        if self.follow_up is not None:
+            traits = [name for name in self.covariates if name in records.traits]
+            title, spans = listed_spans(
+                self.follow_up,
+                self.ids["follow_up"],
+                tabled,
+                traits,
+                self.exits or {},
+                self.cohort_id,
+                period,
+                self.dropped,
+            )
+            theirs = pd.Index(spans["patient"].unique())
+            refuse_respelled(theirs.difference(known), known.difference(theirs), title)
+        elif tabled:
+            raise InputError(
+                f"Covariates such as {tabled[0]!r} are columns of the follow-up table: give one."
+            )
+        elif records.observed is not None:
+            ends = period.through(period.moments(records.observed["end"], "An observation period"))
+            spans = records.observed[["patient", "start"]].assign(end=ends, exit="").dropna(subset="patient")
+        else:
+            spans = pd.DataFrame({"patient": known, "start": np.nan, "end": np.nan, "exit": ""})
+        window = study_window(self.start, self.end, period)
+        settled = settle_spans(spans, record, records.observed, records.deaths, window, period, self.dropped)
+        return FollowUp(*settled, period)
+
+    def _count(
+        self, records: Records, follow_up: FollowUp, codes: pd.Index
+    ) -> tuple[Ints, sparse.csr_array, pd.Index, Floats | None]:
+        """The keys of the rows, their counts, the features' names, and the rows' visits."""
         columns, names = sparse.eye_array(len(codes), format="csr"), codes
-        if self.code_list is not None:
-            columns, names = _features.feature_matrix(self.code_list, descendants, codes, self.dropped)
-        tallies = [Tally("events", events, follow_up, codes, columns)]
-        if visits is not None:
-            tallies.append(Tally("visits", visits, follow_up, None, sparse.eye_array(1, format="csr")))
+        if records.features is not None:
+            columns, names = records.features(codes, self.dropped)
+        tallies = [Tally("events", records.events, follow_up, codes, columns)]
+        if records.visits is not None:
+            tallies.append(
+                Tally("visits", records.visits, follow_up, None, sparse.eye_array(1, format="csr"))
+            )
         keys = (
             np.unique(np.concatenate([tally.keys() for tally in tallies]))
             if self.skip_empty
             else follow_up.all_keys()
         )
         counts, *used = [tally.counts(keys, self.dropped) for tally in tallies]
-        patients, numbers = follow_up.locate(keys)
-        if self.code_list is None:
+        patients, _ = follow_up.locate(keys)
+        if records.features is None:
             counts, names = self._common(counts, names, patients)
         if not counts.nnz:
             raise InputError(f"No event is left to count. Left out: {self.dropped}.")
         if self.skip_empty:
             filled = np.diff(counts.indptr) + sum(np.diff(matrix.indptr) for matrix in used) > 0
-            counts, keys, patients, numbers = counts[filled], keys[filled], patients[filled], numbers[filled]
-            used = [matrix[filled] for matrix in used]
+            counts, keys, used = counts[filled], keys[filled], [matrix[filled] for matrix in used]
             self.dropped.add("periods", "empty", follow_up.n_periods - len(keys))
-            self.dropped.add_named(
-                "patients", "only empty periods", follow_up.patients.delete(np.unique(patients))
-            )
-        rows = pd.DataFrame({"patient": patients, "time": numbers})
-        if review:
-            rows["label"] = review.labels(follow_up, keys, onset=self.phenotype == "onset")
-        if used:
-            rows["utilization"] = used[0].toarray().ravel()
-        return follow_up, rows, counts, names
-
-    def _follow(
-        self,
-        events: "DuckDBPyRelation",
-        visits: "DuckDBPyRelation | None",
-        observed: pd.DataFrame | None,
-        period: Period,
-    ) -> FollowUp:
-        record = _spans.recorded_spans(events, period, "The events")
-        if visits is not None:
-            record = pd.concat([record, _spans.recorded_spans(visits, period, "The visits")])
-        window = _spans.study_window(*self.window, period)
-        defaults = record.assign(**window)
-        if observed is not None:
-            unobserved = ~defaults["patient"].isin(observed.dropna()["patient"])
-            defaults = pd.concat([observed, defaults[unobserved]])
-        if self.follow_up is not None:
-            spans = _spans.listed_spans(
-                self.follow_up, self.patient, self.covariates, record, period, self.dropped
-            )
-            # A listed patient with no event at all is still followed through the study window.
-            eventless = spans.loc[~spans["patient"].isin(defaults["patient"]), ["patient"]]
-            defaults = pd.concat([defaults, eventless.assign(**window)])
-        elif observed is not None:
-            spans = observed
-        else:
-            spans = pd.DataFrame({"patient": record["patient"].unique(), "start": np.nan, "end": np.nan})
-        return FollowUp(_spans.complete_spans(spans, defaults, window, period, self.dropped), period)
+            eventless = follow_up.patients.delete(np.unique(patients[filled]))
+            self.dropped.add_named("patients", "only empty periods", eventless)
+        return keys, counts, names, used[0].toarray().ravel() if used else None
 
     def _common(
         self, counts: sparse.csr_array, names: pd.Index, patients: Ints
@@ -152,18 +162,39 @@ class Plan:
         kept = np.flatnonzero((having > 0) & ~rare)
         return (counts, names) if len(kept) == len(names) else (counts[:, kept], names[kept])
 
-    def cohort(
-        self, follow_up: FollowUp, rows: pd.DataFrame, counts: sparse.csr_array, names: pd.Index
+    def _cohort(
+        self,
+        records: Records,
+        follow_up: FollowUp,
+        keys: Ints,
+        counts: sparse.csr_array,
+        codes: pd.Index,
+        utilization: Floats | None,
     ) -> EventCohort:
-        patients = rows["patient"].to_numpy()
-        rows = rows.assign(
-            **{name: follow_up.covariates[name].to_numpy()[patients] for name in self.covariates}
+        patients, numbers = follow_up.locate(keys)
+        rows = pd.DataFrame({"patient": follow_up.ids[patients], "time": numbers})
+        if utilization is not None:
+            rows["utilization"] = utilization
+        features = column_names(codes, [*_RESERVED, *self.covariates])
+        cohort = EventCohort.from_sparse(rows, counts, features)
+        observation, covariates = follow_up.observation(keys)
+        baseline = covariates.iloc[cohort.offsets[:-1]].set_axis(cohort.patients)
+        for name in self.covariates:
+            if name not in baseline:
+                trait = records.traits[name](
+                    cohort.patients.astype(str), observation.patients["index"].to_numpy()
+                )
+                baseline[name] = trait.array
+        for name, values in covariates.select_dtypes("floating").items():
+            if np.isinf(values).any():
+                raise InputError(
+                    f"Covariate {name!r} is infinite for patient {rows['patient'][np.isinf(values).idxmax()]}."
+                )
+        known = zip(features, map(records.names.get, codes), strict=True)
+        return cohort.replaced(
+            observation=observation,
+            baseline=baseline[list(self.covariates)],
+            names={feature: name for feature, name in known if name},
+            phenotype=self.phenotype if self.phenotype == "onset" else None,
+            features_vouched=True,
         )
-        rows["patient"] = follow_up.ids[patients]
-        features = _features.column_names(names, [*_ROW_COLUMNS, *self.covariates])
-        cohort = EventCohort.from_sparse(rows, counts, features, covariates=self.covariates)
-        cohort.dropped, cohort._period = self.dropped.to_frame(), follow_up.period
-        cohort.index_dates = pd.Series(follow_up.index_date, follow_up.ids, name="index_date").loc[
-            cohort.patients
-        ]
-        return cohort

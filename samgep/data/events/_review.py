@@ -1,87 +1,151 @@
-"""Labels for each period, from a chart-review sheet of event dates or episodes."""
+"""From a chart-review sheet to each row's label, and to the exact times of the reviewed events."""
+
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Bools, Floats, Ints
+from samgep._arrays import Ints
 from samgep._errors import InputError
-from samgep.data.events._database import patient_names
+from samgep.data.cohort import Cohort, Observation, row_events
+from samgep.data.events._axis import Axis
+from samgep.data.events._database import patient_columns
 from samgep.data.events._dropped import Dropped, refuse_respelled
-from samgep.data.events._follow_up import FollowUp
-from samgep.data.events._periods import Moments, Period
-from samgep.data.events._spans import read_patient_rows, refuse_rows
-from samgep.data.tables import Reader, Source
+from samgep.data.events._event_cohort import EventCohort
+from samgep.data.events._sheet import Sheet, read_sheet
+from samgep.data.tables import Source
 
-_START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
-_END = ("end", "end_date", "episode_end", "stop", "stop_date")
+AnyCohort = TypeVar("AnyCohort", bound=Cohort)
 
 
-class Review:
-    """The rows of a sheet that record a review. One without a date says "reviewed, no event"."""
+def apply_review(
+    cohort: Cohort, sheet: Source, *, patient: str = "patient", phenotype: str | None = None
+) -> EventCohort:
+    """Label a cohort from a chart-review sheet. Charts that the sheet has not read keep their labels.
 
-    def __init__(self, source: Source, patient: str, period: Period, dropped: Dropped) -> None:
-        reader = Reader(
-            source,
-            {patient_names(patient): "id", _START: "time"},
-            {
-                _END: "time",
-                "reviewed_from": "time",
-                "reviewed_to": "time",
-                "reviewed": "number",
-                ("event", "label"): "number",
-            },
-        )
-        dropped.add_named("review columns", "not used", reader.unused)
-        sheet = read_patient_rows(reader, period, ("start", "end", "reviewed_from", "reviewed_to"))
-        dated = sheet["start"].notna()
-        sheet["end"] = period.through(sheet["end"].fillna(sheet["start"]).to_numpy())
-        sheet["reviewed_to"] = period.through(sheet["reviewed_to"].to_numpy())
-        problems = {
-            "has an end but no start": ~dated & sheet["end"].notna(),
-            "ends before it starts": sheet["end"] < sheet["start"],
-            "has reviewed_to before reviewed_from": sheet["reviewed_to"] < sheet["reviewed_from"],
+    Args:
+        cohort: Built from events, or a plain table whose times are on the scale of the sheet's.
+        sheet: A file or a DataFrame, as for `cohort_from_events`. If `samgep review` wrote it, its draws
+            join the cohort's review log.
+        patient: The sheet's column of ids.
+        phenotype: "relapsing" or "onset". By default the cohort's own, or else "relapsing".
+
+    Returns:
+        The labelled cohort. Its `summary()` says what in the sheet was left out.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> cohort = samgep.Cohort(pd.DataFrame({"patient": [1, 1, 2], "time": [0, 1, 0], "G35": [0, 2, 1]}))
+        >>> samgep.data.apply_review(cohort, pd.DataFrame({"patient": [1], "start": [1.5]})).labels
+        array([ 0.,  1., nan])
+    """
+    phenotype = phenotype or cohort.phenotype or "relapsing"
+    refuse_unknown_phenotype(phenotype)
+    if cohort.phenotype not in (None, phenotype):
+        raise InputError(f"The cohort's phenotype is {cohort.phenotype!r}. Build it again to change that.")
+    dropped = Dropped()
+    column = patient_columns(patient, review=sheet)["review"]
+    read = read_sheet(sheet, column, Axis.period_of(cohort), list(cohort.baseline), dropped)
+    labelled = EventCohort.__new__(EventCohort)
+    vars(labelled).update(vars(label_cohort(cohort, read, phenotype, dropped)), dropped=dropped.to_frame())
+    return labelled
+
+
+def refuse_unknown_phenotype(phenotype: str) -> None:
+    if phenotype not in ("relapsing", "onset"):
+        raise InputError(f"The phenotype is 'relapsing' or 'onset', not {phenotype!r}.")
+
+
+def label_cohort(cohort: AnyCohort, sheet: Sheet, phenotype: str, dropped: Dropped) -> AnyCohort:
+    """1 where an episode touches the period, and 0 elsewhere in the part of the chart that was read."""
+    rows = _of_the_cohort(cohort, sheet, dropped)
+    axis, patients = Axis(cohort), rows["patient"].to_numpy()
+    # A reviewed stretch written on one of a patient's rows holds for their other rows.
+    charts = rows.groupby("patient")
+    read_from = axis.place(
+        patients, rows["reviewed_from"].fillna(charts["reviewed_from"].transform("min")), -np.inf
+    )
+    read_to = axis.place(patients, rows["reviewed_to"].fillna(charts["reviewed_to"].transform("max")), np.inf)
+    read, source = axis.rows_touched(patients, read_from, read_to)
+    others = ~np.isin(cohort.row_patient, patients)
+    labels = np.where(others, cohort.labels, np.nan)
+    answers = np.where(others, np.nan if cohort.chart_labels is None else cohort.chart_labels, np.nan)
+    observation = cohort.with_labels(labels).observation
+    if sheet.dated:
+        events = _events(rows[rows["start"].notna()], axis, phenotype == "onset", dropped)
+        touched, event = axis.rows_touched(*(events[name].to_numpy() for name in ("patient", "from", "to")))
+        labels[read], labels[touched] = 0, 1
+        if observation is not None:
+            observation = _with_events(observation, axis, events, touched, event).agreeing_with(labels)
+    else:
+        answers[read] = rows["event"].to_numpy()[source]
+    labelled = cohort.replaced(
+        labels=labels,
+        chart_labels=None if np.isnan(answers).all() else answers,
+        observation=observation,
+        phenotype=phenotype,
+        agreement=sheet.agreement or cohort.agreement,
+    )
+    return labelled if sheet.log is None else _with_draws(labelled, sheet.log)
+
+
+def _of_the_cohort(cohort: Cohort, sheet: Sheet, dropped: Dropped) -> pd.DataFrame:
+    """The sheet's rows, with each patient as a position in the cohort."""
+    positions = cohort.positions(sheet.rows["patient"])
+    strangers = pd.Index(sheet.rows["patient"][positions < 0].unique())
+    refuse_respelled(strangers, cohort.patients.delete(positions[positions >= 0]).astype(str), sheet.title)
+    if (positions < 0).all():
+        raise InputError(f"{sheet.title} has no reviewed patient who is in the cohort.")
+    dropped.add_named("reviewed patients", "not in the cohort", strangers)
+    return sheet.rows.assign(patient=positions)[positions >= 0]
+
+
+def _events(rows: pd.DataFrame, axis: Axis, onset: bool, dropped: Dropped) -> pd.DataFrame:
+    """The distinct events that touch follow-up: `patient`, `from` and `to` on the axis, and the time `at`."""
+    patients = rows["patient"].to_numpy()
+    events = pd.DataFrame(
+        {
+            "patient": patients,
+            "from": axis.place(patients, rows["start"]),
+            "to": np.inf if onset else axis.place(patients, rows["end"]),
+            "at": axis.place_event(patients, rows["start"]),
         }
-        flags = sheet.reindex(columns=["event", "reviewed"])
-        for flag, answers in flags.items():
-            problems[f"needs yes, no or nothing for {flag}"] = ~answers.fillna(0).isin((0, 1))
-            problems[f"has a date, but no for {flag}"] = dated & (answers == 0)
-        problems["has an event but no date"] = ~dated & (flags["event"] == 1)
-        for problem, rows in problems.items():
-            refuse_rows(reader, sheet, rows, problem)
-        # Without either column, having a row is the answer.
-        answered = dated | flags.notna().any(axis=1) | {*flags}.isdisjoint(sheet)
-        done = answered & (flags["reviewed"] != 0)
-        dropped.add("review rows", "not reviewed", (~done).sum())
-        self._sheet, self._title, self._dropped = sheet[done], reader.title, dropped
+    ).sort_values(["patient", "from", "to"], ignore_index=True)
+    owner = events["patient"]
+    reached = events["to"].groupby(owner).cummax().groupby(owner).shift()
+    repeats = events.duplicated(["patient", "from"]) | (events["at"] < reached)
+    if not onset:
+        dropped.add("reviewed events", "repeated, or within another episode, so joined to it", repeats.sum())
+    events = events.groupby((~repeats).cumsum()).agg(
+        {"patient": "first", "from": "first", "to": "max", "at": "first"}
+    )
+    followed = axis.followed(*(events[name].to_numpy() for name in ("patient", "from", "to")))
+    dropped.add("reviewed events", "outside follow-up", (~followed).sum())
+    return events[followed].reset_index(drop=True)
 
-    def labels(self, follow_up: FollowUp, keys: Ints, onset: bool) -> Floats:
-        """1 where an episode touches the period, 0 where the chart was read, and NaN elsewhere."""
-        sheet, reviewed = self._sheet, pd.Index(self._sheet["patient"].unique())
-        strangers = reviewed.difference(follow_up.patients)
-        refuse_respelled(strangers, follow_up.patients.difference(reviewed), self._title)
-        if len(strangers) == len(reviewed):
-            raise InputError(f"{self._title} has no reviewed patient who is in the cohort.")
-        self._dropped.add_named("reviewed patients", "not in the cohort", strangers)
-        sheet = sheet[sheet["patient"].isin(follow_up.patients)]
-        patients = follow_up.patients.get_indexer(sheet["patient"])
-        first, last = follow_up.index_date[patients], follow_up.last_moment[patients]
 
-        def rows_within(start: Moments, end: Moments) -> tuple[Bools, Bools]:
-            """The rows that these stretches touch, and the stretches that touch none."""
-            start, end = np.maximum(start, first), np.minimum(end, last)
-            inside = start <= end
-            low = np.searchsorted(keys, follow_up.key(patients[inside], start[inside]))
-            high = np.searchsorted(keys, follow_up.key(patients[inside], end[inside]), side="right")
-            steps = np.bincount(low, minlength=len(keys) + 1) - np.bincount(high, minlength=len(keys) + 1)
-            inside[inside] = high > low
-            return np.cumsum(steps)[:-1] > 0, ~inside
+def _with_events(
+    observation: Observation, axis: Axis, events: pd.DataFrame, touched: Ints, event: Ints
+) -> Observation:
+    """Note each event on the rows that it touches, and on the row that took on the period that it starts in."""
+    patients, opens = events["patient"].to_numpy(), events["from"].to_numpy()
+    start, end = (
+        axis.elapsed(patients, events["at"].to_numpy()),
+        axis.elapsed(patients, events["to"].to_numpy()),
+    )
+    home = axis.row_at(patients, opens)
+    skipped = np.setdiff1d(np.arange(len(events)), event[touched == home[event]])
+    rows, source = np.append(touched, home[skipped]), np.append(event, skipped)
+    added = row_events(rows, start[source], end[source], np.arange(len(rows)) >= len(touched))
+    table = pd.concat([observation.events, added]).sort_values(["row", "start", "end"], ignore_index=True)
+    return replace(observation, events=table)
 
-        # A reviewed stretch written on one of a patient's rows holds for their other rows.
-        by_patient = sheet.groupby("patient")
-        read_from = sheet["reviewed_from"].fillna(by_patient["reviewed_from"].transform("min")).to_numpy()
-        read_to = sheet["reviewed_to"].fillna(by_patient["reviewed_to"].transform("max")).to_numpy()
-        read, _ = rows_within(np.fmax(read_from, first), np.fmin(read_to, last))
-        positive, missed = rows_within(sheet["start"].to_numpy(), last if onset else sheet["end"].to_numpy())
-        reason = "outside follow-up, or in a skipped period"
-        self._dropped.add("reviewed events", reason, (missed & sheet["start"].notna()).sum())
-        return np.where(positive, 1.0, np.where(read, 0.0, np.nan))
+
+def _with_draws(cohort: AnyCohort, draws: pd.DataFrame) -> AnyCohort:
+    """Add the sheet's draws to the log. Those that the log has already stay as they were drawn."""
+    positions = cohort.positions(draws["patient"])
+    draws = draws.assign(patient=cohort.patients[positions])[positions >= 0]
+    if (log := cohort.review_log) is not None:
+        draws = pd.concat([log, draws[~draws["patient"].isin(log["patient"])]], ignore_index=True)
+    return cohort.with_review_log(draws)

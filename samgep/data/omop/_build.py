@@ -1,12 +1,15 @@
 """An OMOP CDM becomes a cohort."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from samgep._errors import InputError
 from samgep._files import StrPath
-from samgep.data.events import CodeList, Dropped, EventCohort, Period, Plan, connect
+from samgep.data.events import CodeList, Dropped, EventCohort, Period, Plan, Records, connect, read_code_list
+from samgep.data.events._features import feature_matrix
 from samgep.data.omop._tables import EVENT_TABLES, Omop
 from samgep.data.tables import Source
 
@@ -36,8 +39,19 @@ def cohort_from_omop(
         descendants: A listed concept also counts its descendants in `concept_ancestor`.
     """
     length = Period.parse(period, dated=True)
-    plan = Plan(follow_up, (start, end), covariates, min_patients, review, phenotype, skip_empty, "person_id")
-    plan.list_codes(features, ("concept_id", "concept", "code"), descendants)
+    plan = Plan(
+        ids=dict.fromkeys(("follow_up", "review"), "person_id"),
+        follow_up=follow_up,
+        start=start,
+        end=end,
+        covariates=covariates,
+        min_patients=min_patients,
+        review=review,
+        phenotype=phenotype,
+        skip_empty=skip_empty,
+    )
+    if descendants and features is None:
+        raise InputError("Descendants count towards listed codes: give a list of features.")
     with connect() as database:
         omop, timed = Omop(database, cdm), not length.whole_days
         tables = [*EVENT_TABLES, "visit_occurrence", "observation_period"]
@@ -47,8 +61,10 @@ def cohort_from_omop(
         visits = None
         if omop.has("visit_occurrence"):
             visits = omop.dated("visit_occurrence", None, "visit_start_date", False, timed)
-        parts = plan.tally(rows, visits, observation_periods(omop, length, plan.dropped), below, length)
-    return plan.cohort(*parts)
+        records = Records(rows, visits, observation_periods(omop, length, plan.dropped))
+        if features is not None:
+            records.features = partial(feature_matrix, read_code_list(features), below)
+        return plan.build(records, length)
 
 
 def observation_periods(omop: Omop, period: Period, dropped: Dropped) -> pd.DataFrame | None:

@@ -6,7 +6,8 @@ import pytest
 
 from samgep import InputError, cohort_from_events
 from samgep.data import read_cohort
-from samgep.data.events import _database, _event_cohort
+from samgep.data.cohort import _write
+from samgep.data.events import _database
 from samgep.data.tables import _sheet
 
 
@@ -244,7 +245,7 @@ def test_bad_input_is_named(options, message):
 
 @pytest.mark.parametrize("ending", ["csv", "tsv.gz", "parquet"])
 def test_the_command_writes_what_read_cohort_reads(run_cli, tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(_event_cohort, "PART_CELLS", 20)
+    monkeypatch.setattr(_write, "PART_CELLS", 20)
     monkeypatch.chdir(tmp_path)
     events = EVENTS.assign(
         patient="=" + EVENTS["patient"], code=EVENTS["code"].map({"A": "=A; drop", "B": '"B", {x}'})

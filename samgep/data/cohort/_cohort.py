@@ -280,7 +280,7 @@ class Cohort:
         return self.replaced(labels=values, observation=observation)
 
     def with_review_log(self, log: pd.DataFrame | StrPath | None) -> Self:
-        """The same cohort, carrying the log of how its charts were drawn: one row for each drawn `patient`."""
+        """The same cohort, with the log of how its charts were drawn: a row for each drawn `patient`."""
         if log is None:
             return self.replaced(review_log=None)
         table = read_table(log, {"patient": "id"})

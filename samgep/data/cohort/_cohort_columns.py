@@ -104,7 +104,8 @@ class Rows:
         """A checked copy of a matrix of counts with its columns in order of name, and those names."""
         if matrix.shape != (len(self.time), len(features)):
             raise InputError(
-                f"The counts have shape {matrix.shape}, for {len(self.time)} rows and {len(features)} features."
+                f"The counts have shape {matrix.shape}, for {len(self.time)} rows "
+                f"and {len(features)} features."
             )
         names = [str(name) for name in features]
         if not -LARGEST_VALUE <= matrix.data.min(initial=0) <= matrix.data.max(initial=0) <= LARGEST_VALUE:

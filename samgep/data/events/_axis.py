@@ -87,7 +87,7 @@ class Axis:
         return np.where(np.isnan(places), blank, places)
 
     def place_event(self, patients: Ints, starts: pd.Series) -> Floats:
-        """An event on a date lies at the end of that day, unless other events have a time of day that counts."""
+        """An event on a date lies at the end of that day, unless periods and events go by the clock."""
         moments = starts.to_numpy()
         timed = self.period.dated and not self.period.whole_days and (moments != midnight(moments)).any()
         return self.place(patients, starts if timed else pd.Series(self.period.through(moments)))

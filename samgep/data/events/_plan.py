@@ -187,9 +187,8 @@ class Plan:
                 baseline[name] = trait.array
         for name, values in covariates.select_dtypes("floating").items():
             if np.isinf(values).any():
-                raise InputError(
-                    f"Covariate {name!r} is infinite for patient {rows['patient'][np.isinf(values).idxmax()]}."
-                )
+                patient = rows["patient"][np.isinf(values).idxmax()]
+                raise InputError(f"Covariate {name!r} is infinite for patient {patient}.")
         known = zip(features, map(records.names.get, codes), strict=True)
         return cohort.replaced(
             observation=observation,

@@ -128,7 +128,7 @@ def _events(rows: pd.DataFrame, axis: Axis, onset: bool, dropped: Dropped) -> pd
 def _with_events(
     observation: Observation, axis: Axis, events: pd.DataFrame, touched: Ints, event: Ints
 ) -> Observation:
-    """Note each event on the rows that it touches, and on the row that took on the period that it starts in."""
+    """Note each event on the rows that it touches, and on the row whose follow-up it starts in."""
     patients, opens = events["patient"].to_numpy(), events["from"].to_numpy()
     start, end = (
         axis.elapsed(patients, events["at"].to_numpy()),

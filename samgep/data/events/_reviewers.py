@@ -37,7 +37,8 @@ def one_reading(rows: pd.DataFrame, title: str) -> tuple[pd.DataFrame, dict[str,
         if len(unsettled := conflicts.index[conflicts].difference(rows["patient"][final])):
             raise InputError(
                 f"{title}: the reviewers disagree on patient {listed(unsettled, 20)}. "
-                f"{describe_agreement(agreement)} Add the settled reading of each, with 'consensus' as its reviewer."
+                f"{describe_agreement(agreement)} Add the settled reading of each, "
+                "with 'consensus' as its reviewer."
             )
     first = reviewer.groupby(rows["patient"]).transform("first")
     stands = np.where(final.groupby(rows["patient"]).transform("any"), final, reviewer == first)
@@ -64,4 +65,5 @@ def _kappa(has_event: pd.Series) -> dict[str, float]:
 def describe_agreement(agreement: dict[str, float]) -> str:
     """`Cohort.agreement` as a sentence."""
     kappa = f" (Cohen's kappa for any event: {agreement['kappa']:.2f})" if "kappa" in agreement else ""
-    return f"Two reviewers read {agreement['charts']:,} charts, and agreed wholly on {agreement['agreed']:,}{kappa}."
+    charts, agreed = agreement["charts"], agreement["agreed"]
+    return f"Two reviewers read {charts:,} charts, and agreed wholly on {agreed:,}{kappa}."

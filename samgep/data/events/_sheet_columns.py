@@ -34,7 +34,10 @@ _AFFIRMS = {
     "valid",
     "final",
 }
-_DENIES = r"(ruled.?out|not.confirmed|unconfirmed|excluded?|rejected|pseudo.?relapse|not.a.relapse|not.(yet.)?(read|reviewed)|unread|pending)\W*"
+_DENIES = (
+    r"(ruled.?out|not.confirmed|unconfirmed|excluded?|rejected|pseudo.?relapse|not.a.relapse"
+    r"|not.(yet.)?(read|reviewed)|unread|pending)\W*"
+)
 _YES, _NO = {"yes", "y", "true", "1"}, {"no", "n", "false", "0"}
 
 

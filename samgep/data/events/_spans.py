@@ -141,7 +141,8 @@ def _refuse_unreal(index: pd.Series, last: pd.Series, record: pd.DataFrame, peri
         if bad.any():
             at = np.argmax(bad)
             raise InputError(
-                f"Patient {index.index[at]} is followed from {shown(start[at])} to {shown(end[at])}. {problem}."
+                f"Patient {index.index[at]} is followed from {shown(start[at])} to {shown(end[at])}. "
+                f"{problem}."
             )
 
 

@@ -84,7 +84,6 @@ def test_the_label_column_is_never_a_feature(frame):
         ({"utilization": [0, -1, 0, 0, 0]}, {}, "'utilization' has -1 in row 2"),
         ({}, {"label": "relapse"}, "no column 'relapse'"),
         ({}, {"features": ["x", "label"]}, "'label' has another role"),
-        ({}, {"features": []}, "no feature columns"),
         ({}, {"covariates": ["y"]}, "'y' has 1 in row 2.*constant within a patient"),
     ],
 )

@@ -161,7 +161,7 @@ def test_reviews_that_miss_the_cohort_are_reported():
     assert dropped(cohort_from_events(EVENTS, review=review)) == {
         ("review columns", "not used"): 1,
         ("reviewed patients", "not in the cohort"): 1,
-        ("reviewed events", "outside follow-up, or in a skipped period"): 1,
+        ("reviewed events", "outside follow-up"): 1,
     }
 
 
@@ -213,7 +213,7 @@ def test_features_by_list_group_hierarchy_and_frequency():
     [
         ({"period": "fortnight"}, "not understood"),
         ({"period": 0}, "not understood"),
-        ({"period": "minute", "end": "9999-12-31"}, "the limit is 50,000,000"),
+        ({"period": "minute", "end": "2120-12-31"}, "the limit is 50,000,000"),
         ({"start": "2030-01-01"}, "No patient has any follow-up"),
         ({"start": "2010-01-01", "end": "2010-05-01"}, "No event is left.*after the end"),
         ({"start": "2010-01-01", "end": "2010-05-01", "skip_empty": True}, "No event is left"),

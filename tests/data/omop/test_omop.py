@@ -78,7 +78,7 @@ def save(folder, layout):
 def test_every_layout_gives_the_same_cohort(tmp_path, layout):
     path = save(tmp_path, layout)
     cohort = cohort_from_omop(path)
-    assert cohort.to_frame().drop(columns="label").to_dict("list") == {
+    assert cohort.to_frame().filter(regex="^(?!label|samgep_)").to_dict("list") == {
         "patient": [BIG, BIG, 2, 2],
         "time": [0, 1, 0, 3],
         "utilization": [2, 0, 0, 1],

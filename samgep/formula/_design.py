@@ -99,7 +99,7 @@ def model_design(
         frame: The data.
         rows: The rows to use, if not all. As in R, knots and means come from all of these, also from those
             that are then left out for a missing value elsewhere.
-        also_complete: For each of those rows, whether it has its values outside the formula, such as a weight.
+        also_complete: Which of those rows have their values outside the formula, such as a weight.
     """
     if formula.response and (formula.response.label,) in map(tuple, formula.written_terms):
         warnings.warn(f"The response {formula.response.label} is dropped from the right side.", stacklevel=3)

@@ -89,30 +89,15 @@ class Evaluator:
         raise ValueError(f"a formula has columns, arithmetic, comparisons and the functions {functions}")
 
     def _call(self, node: Call) -> Any:
-        """Match arguments as R does: those with a keyword first, then the rest in order."""
-        function, parameters = FUNCTIONS[node.function], _parameters(node.function)
+        function = FUNCTIONS[node.function]
         arguments = [self._argument(node, operand) for operand in node.operands]
-        spellings = {name.rstrip("_").replace("_", "."): name for name in parameters if name != "learn"}
+        parameters = _parameters(node.function)
         if "values" in parameters and not any(node.keywords):
             return function(*arguments)
-        named = {}
-        for keyword, argument in zip(node.keywords, arguments, strict=True):
-            if keyword and (keyword not in spellings or spellings[keyword] in named):
-                raise ValueError(f"{node.function} does not take {keyword!r} here")
-            if keyword:
-                named[spellings[keyword]] = argument
-        unnamed = [
-            argument for keyword, argument in zip(node.keywords, arguments, strict=True) if not keyword
-        ]
-        free = [
-            name for name, p in parameters.items() if p.kind == p.POSITIONAL_OR_KEYWORD and name not in named
-        ]
-        needed = [name for name in free if parameters[name].default is inspect.Parameter.empty]
-        if not len(needed) <= len(unnamed) <= len(free):
-            raise ValueError(f"{node.function} takes {', '.join(spellings)}")
+        named = dict(zip(_matched_names(node, parameters), arguments, strict=True))
         if "learn" in parameters:
             named["learn"] = lambda compute: self._learn(node.label, compute)
-        return function(**dict(zip(free, unnamed, strict=False)), **named)
+        return function(**named)
 
     def _argument(self, call: Call, operand: Node) -> Any:
         if call.function in FACTOR_MAKERS and isinstance(operand, Column):
@@ -160,3 +145,17 @@ def _kind(column: pd.Series) -> Kind | None:
 @cache
 def _parameters(function: str) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(FUNCTIONS[function]).parameters
+
+
+def _matched_names(call: Call, parameters: Mapping[str, inspect.Parameter]) -> list[str]:
+    """The parameter that each argument fills, as in R: first those with a keyword, then the rest in order."""
+    known = {name.rstrip("_"): name for name in parameters if name not in ("learn", "values")}
+    chosen = [known.get(keyword.replace(".", "_"), "") if keyword else None for keyword in call.keywords]
+    free = (name for name, one in parameters.items() if one.kind == one.POSITIONAL_OR_KEYWORD)
+    free = (name for name in free if name not in chosen)
+    names = [next(free, "") if name is None else name for name in chosen]
+    needed = {name for name in known.values() if parameters[name].default is inspect.Parameter.empty}
+    if "" in names or len(set(names)) < len(names) or not needed <= set(names):
+        takes = ", ".join(known).replace("_", ".") or "values without keywords"
+        raise ValueError(f"{call.function} takes {takes}")
+    return names

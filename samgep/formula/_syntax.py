@@ -148,7 +148,7 @@ class _Parser:
             return Operation(token + operand.label, token, (operand,))
         if kind == "number":
             number = float(token.removesuffix("L"))
-            return Constant(level_text(number) + "L" * token.endswith("L"), number)
+            return Constant(level_text(number), number)
         if kind == "text":
             return Constant(quoted(_unquoted(token)), _unquoted(token))
         if kind == "name":

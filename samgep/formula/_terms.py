@@ -42,7 +42,7 @@ class Expansion:
 
     def _expand_single(self, node: Node, adding: bool) -> list[Term]:
         match node:
-            case Constant(label="0" | "1" | "0L" | "1L"):
+            case Constant(label="0" | "1"):
                 self.intercept = adding == bool(node.value)
                 return []
             case Constant():

@@ -59,3 +59,24 @@ def records():
         return frame.sample(frac=1, random_state=seed)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def numbers(r):
+    """The numbers that R code gives, with a matrix's rows first."""
+    return lambda code: np.array(r(f"as.numeric(t({code}))"))
+
+
+@pytest.fixture
+def from_r(r, tmp_path):
+    """One of R's data frames, which is also left in R as `data`. Factors keep their levels."""
+
+    def read(code):
+        r(f"data <- as.data.frame({code}); write.csv(data, '{tmp_path}/data.csv', row.names = FALSE)")
+        factors = {
+            name: pd.CategoricalDtype(list(r(f"levels(data${name})")))
+            for name in r("names(Filter(is.factor, data))")
+        }
+        return pd.read_csv(tmp_path / "data.csv", dtype=factors)
+
+    return read

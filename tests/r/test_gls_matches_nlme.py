@@ -31,15 +31,6 @@ def assert_matches(r, fit, call):
 
 
 @pytest.fixture
-def from_r(r, tmp_path):
-    def read(name):
-        r(f"write.csv(nlme::{name}, '{tmp_path}/data.csv', row.names = FALSE)")
-        return pd.read_csv(tmp_path / "data.csv")
-
-    return read
-
-
-@pytest.fixture
 def to_r(r, tmp_path):
     def write(frame):
         frame.sort_values(["patient", "time"]).to_csv(tmp_path / "data.csv", index=False)
@@ -52,7 +43,7 @@ def to_r(r, tmp_path):
 @METHODS
 def test_ovary(r, from_r, method):
     formula = "follicles ~ sin(2*pi*Time) + cos(2*pi*Time)"
-    fit = samgep.gls(formula, from_r("Ovary"), patient="Mare", time=None, method=method)
+    fit = samgep.gls(formula, from_r("nlme::Ovary"), patient="Mare", time=None, method=method)
     # nlme normalises residuals across the wrong boundaries unless the rows follow the groups' levels.
     r("data <- transform(as.data.frame(nlme::Ovary), Mare = factor(Mare, unique(Mare)))")
     theirs = assert_matches(r, fit, f"{formula}, data, corAR1(form = ~1 | Mare)")
@@ -62,13 +53,13 @@ def test_ovary(r, from_r, method):
 @METHODS
 def test_ovary_in_continuous_time(r, from_r, method):
     formula = "follicles ~ poly(Time, 3)"
-    fit = samgep.gls(formula, from_r("Ovary"), patient="Mare", time="Time", method=method)
+    fit = samgep.gls(formula, from_r("nlme::Ovary"), patient="Mare", time="Time", method=method)
     assert_matches(r, fit, f"{formula}, Ovary, corCAR1(form = ~Time | Mare)")
 
 
 @METHODS
 def test_orthodont(r, from_r, method):
-    frame = from_r("Orthodont").astype({"Sex": pd.CategoricalDtype(["Male", "Female"])})
+    frame = from_r("nlme::Orthodont")
     formula = "distance ~ Sex * I(age - 11)"
     fit = samgep.gls(formula, frame, patient="Subject", time="age", variance_power="age", method=method)
     # Ages are two years apart, so nlme's default start of 0 is a stationary point that it never leaves.
@@ -78,7 +69,7 @@ def test_orthodont(r, from_r, method):
 @METHODS
 def test_body_weight(r, from_r, method):
     formula = "log(weight) ~ Time * factor(Diet)"
-    fit = samgep.gls(formula, from_r("BodyWeight"), patient="Rat", time="Time", method=method)
+    fit = samgep.gls(formula, from_r("nlme::BodyWeight"), patient="Rat", time="Time", method=method)
     assert fit.phi > 0.99
     assert_matches(r, fit, f"{formula}, BodyWeight, corAR1(0.9, form = ~Time | Rat)")
 
@@ -118,29 +109,3 @@ def test_missing_values_are_left_out_as_by_na_omit(r, to_r, records):
         r, fit, "x ~ y, data, corAR1(form = ~time | patient), varPower(form = ~H), na.action = na.omit"
     )
     assert fit.resid.isna().equals(frame.isna().any(axis=1))
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "x ~ 1",
-        "x ~ arm - 1",
-        "x ~ 0 + time + arm + factor(y)",
-        "x ~ arm:time",
-        "x ~ time:arm + arm",
-        "x ~ arm / time",
-        "x ~ arm + time %in% arm",
-        "x ~ arm * factor(y) * time - arm:factor(y):time",
-        "x ~ (arm + y + log(H))^2",
-        "x ~ 0 + arm:factor(y)",
-        "x ~ I(1 + time^2) + I(-time^2/H) + I(time > 3) + scale(H)",
-        'x ~ I(arm == "b") + poly(time, 2):y + sqrt(abs(time - 4))',
-    ],
-)
-def test_formulas_mean_what_they_mean_in_r(r, to_r, records, formula):
-    frame = records().sort_values(["patient", "time"])
-    to_r(frame)
-    data = samgep.gls(formula, frame).data
-    r(f"design <- model.matrix({formula}, data)")
-    assert data.terms == list(r("colnames(design)"))
-    assert data.design.ravel("F") == pytest.approx(np.array(r("as.numeric(design)")), abs=1e-10)

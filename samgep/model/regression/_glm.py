@@ -133,8 +133,8 @@ def _separation_message(problem: Problem, data: GLMData, position: Ints) -> str:
             rows = position[np.abs(error.moves) > np.sqrt(SEPARATION_NOISE)]
             return (
                 f"Separation: with the term {term!r}, the model predicts {response.label} perfectly in "
-                f"{len(rows)} of {len(position)} rows, such as row {rows[0] + 1}, so a coefficient is infinite. "
-                "Merge a level that has only one outcome with another, or take the term out."
+                f"{len(rows)} of {len(position)} rows, such as row {rows[0] + 1}, so a coefficient is "
+                "infinite. Merge a level that has only one outcome with another, or take the term out."
             )
     return f"Separation: the model predicts {response.label} perfectly in some rows."
 

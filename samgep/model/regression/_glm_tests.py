@@ -111,7 +111,7 @@ def _robust_between(first: "GLMResult", second: "GLMResult") -> float:
 
 
 def _robust_statistic(solution: Solution, clusters: Ints | None, rows: Floats) -> float:
-    """Wald's chi-square that the `rows`' combinations of the coefficients are 0; NaN with too few patients."""
+    """Wald's chi-square that the `rows`' combinations of the coefficients are 0; NaN if patients are few."""
     estimate, covariance = (
         rows @ solution.coefficients,
         rows @ covariance_of(solution, clusters, 1.0) @ rows.T,

@@ -1,10 +1,7 @@
 """When did each patient relapse? Semi-supervised phenotyping of longitudinal health records."""
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any
-
-__version__ = version("samgep")
 
 # Names load on first use, so that `samgep --help` waits for neither pandas nor numba.
 _HOMES = {
@@ -28,6 +25,8 @@ __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("samgep")
     if name in _SUBMODULES:
         return import_module(f"samgep.{name}")
     if name in _HOMES:

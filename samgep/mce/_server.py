@@ -1,11 +1,12 @@
 """The recommender as a JSON API, with one page."""
 
-import tempfile
 from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any
 
+import pandas as pd
+
 from samgep._errors import InputError, import_extra
+from samgep._files import scratch_folder
 from samgep.data import write_table
 from samgep.mce._recommend import Recommender
 
@@ -17,7 +18,7 @@ POLICY = "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-an
 def create_app(recommender: Recommender, host: str = LOOPBACK[0]) -> Any:
     """A FastAPI app for serving on `host`. On loopback, it answers no request addressed to another name."""
     fastapi = import_extra("fastapi", "serve")
-    from fastapi import Query, Response
+    from fastapi import Depends, Query, Response
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
     # FastAPI's own documentation pages load scripts from other sites.
@@ -31,26 +32,33 @@ def create_app(recommender: Recommender, host: str = LOOPBACK[0]) -> Any:
 
     @app.get("/api/search")
     def search(
-        q: Annotated[str, Query(max_length=200)], top: Annotated[int, Query(ge=1, le=1000)] = 20
+        response: Response,
+        q: Annotated[str, Query(max_length=200)],
+        top: Annotated[int, Query(ge=1, le=MAX_RESULTS)] = 20,
     ) -> Any:
-        """Concepts whose code or name holds every word of `q`."""
-        return recommender.search(q, top).to_dict("records")
+        """Concepts whose code or name holds every word of `q`. The header X-Total-Count counts them all."""
+        found = recommender.search(q, None)
+        response.headers["X-Total-Count"] = str(len(found))
+        return found.head(top).to_dict("records")
+
+    def chosen_list(
+        seed: Annotated[list[str], Query()],
+        top: Annotated[int, Query(le=MAX_RESULTS)] = 50,
+        drop: Annotated[list[str] | None, Query()] = None,
+    ) -> pd.DataFrame:
+        return recommender.recommend(seed, top, drop or ())
 
     @app.get("/api/recommend")
-    def recommend(
-        seed: Annotated[list[str], Query()], top: Annotated[int, Query(le=MAX_RESULTS)] = 50
-    ) -> Any:
-        """The seeds, then the `top` concepts nearest to them."""
-        return recommender.recommend(seed, top).to_dict("records")
+    def recommend(table: Annotated[Any, Depends(chosen_list)]) -> Any:
+        """The seeds, then the `top` concepts nearest to them, less those in `drop`."""
+        return table.to_dict("records")
 
     @app.get("/api/features.csv")
-    def features(
-        seed: Annotated[list[str], Query()], top: Annotated[int, Query(le=MAX_RESULTS)] = 50
-    ) -> Response:
+    def features(table: Annotated[Any, Depends(chosen_list)]) -> Response:
         """The same list, as the file that `samgep cohort --features` reads."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "features.csv")
-            write_table(recommender.recommend(seed, top), path)
+        with scratch_folder() as folder:
+            path = folder / "features.csv"
+            write_table(table, path)
             headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
             return Response(path.read_bytes(), media_type="text/csv", headers=headers)
 

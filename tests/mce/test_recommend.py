@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import shutil
@@ -10,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from samgep import Embedding, InputError, read_table
+from samgep import Embedding, InputError, cohort_from_events
 from samgep.data import write_table
 from samgep.mce import Recommender, recommend
 from samgep.mce._server import create_app
@@ -26,13 +27,39 @@ NAMES = {
 EMBEDDING = Embedding([*NAMES, "unnamed"], np.array([[1, 0], [0, 2], [1, 2], [3, 1], [0, 0], [-1, 0]]))
 
 
-def test_seeds_come_first_then_the_nearest_to_their_sum():
+def test_seeds_come_first_then_the_nearest_to_each():
     table = recommend(EMBEDDING, ["NA", "001.0", "NA"], top=2, names=NAMES)
     assert table["concept"].tolist() == ["NA", "001.0", "None", "a&b #1"]
     assert table["seed"].tolist() == [True, True, False, False]
+    assert table["near"].tolist() == ["NA", "001.0", "NA", "001.0"]
     assert table["name"].tolist() == [NAMES[code] for code in table["concept"]]
-    np.testing.assert_allclose(table["similarity"], [2 / 5**0.5, 1 / 5**0.5, 1, 0.5**0.5], atol=1e-6)
+    np.testing.assert_allclose(table["similarity"], [1, 1, 2 / 5**0.5, 3 / 10**0.5], atol=1e-6)
     assert len(recommend(EMBEDDING, "NA", top=100)) == 6
+
+
+def test_unrelated_seeds_share_the_list_and_get_nothing_from_between_them():
+    angles = {"a": 0, "a1": 1, "a2": 2, "a3": 3, "between": 45, "b2": 70, "b1": 80, "b": 90}
+    radians = np.radians(list(angles.values()))
+    embedding = Embedding(angles, np.column_stack([np.cos(radians), np.sin(radians)]))
+    assert recommend(embedding, ["a", "b"], 4)["concept"].tolist() == ["a", "b", "a1", "a2", "b1", "b2"]
+    assert recommend(embedding, ["A", "b"], 4, drop=["a1"])["concept"].tolist() == [
+        "a",
+        "b",
+        "a2",
+        "b1",
+        "b2",
+    ]
+
+
+def test_dots_accents_and_case_do_not_matter():
+    names = {"I50.9": "Heart failure", "I50.91": "HF", "H81.0": "Ménière's disease", "M35.0": "Sjogren"}
+    recommender = Recommender(Embedding(names, np.eye(4)), names)
+    assert recommender.search("i509")["concept"].tolist() == ["I50.9", "I50.91"]
+    assert recommender.search("MENIERE")["concept"].tolist() == ["H81.0"]
+    assert recommender.search("sjögren")["concept"].tolist() == ["M35.0"]
+    assert recommender.recommend("I509")["concept"][0] == "I50.9"
+    without_dots = Recommender(Embedding(["I509", "I10"], np.eye(2)))
+    assert without_dots.search("I50.9")["concept"].tolist() == ["I509"]
 
 
 @pytest.mark.parametrize(
@@ -63,50 +90,79 @@ def test_the_api():
     assert client.get("/", headers={"Host": "another.test"}).status_code == 400
 
 
-@pytest.fixture
-def address(tmp_path):
-    EMBEDDING.write(tmp_path / "v.csv")
-    write_table(pd.DataFrame(NAMES.items(), columns=["concept", "name"]), tmp_path / "names.csv")
-    command = [
-        sys.executable,
-        *shlex.split("-m samgep mce serve v.csv --names names.csv --port 0"),
-    ]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """A browser, and the address of a server whose embedding also has 30 codes far from the others."""
+    if not shutil.which("chromium") and os.environ.get("CI") != "true":
+        pytest.skip("needs chromium")
+    folder = tmp_path_factory.mktemp("served")
+    far = Embedding([f"Z{number}" for number in range(30)], np.full((30, 2), -1)).to_frame()
+    Embedding.of(pd.concat([EMBEDDING.to_frame(), far])).write(folder / "v.csv")
+    write_table(pd.DataFrame(NAMES.items(), columns=["concept", "name"]), folder / "names.csv")
+    command = [sys.executable, *shlex.split("-m samgep mce serve v.csv --names names.csv --port 0")]
+    expect.set_options(timeout=30_000)
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
         try:
-            yield next(
-                found[0] for line in server.stderr if (found := re.search(r"http://127\.0\.0\.1:\d+", line))
-            )
+            addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
+            with sync_playwright() as playwright:
+                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                yield browser, next(filter(None, addresses))[0]
         finally:
             server.terminate()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
-def test_the_page_in_chromium(address):
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.goto(address)
-        codes = page.locator("#ranked td:first-child")
+@pytest.fixture
+def page(served):
+    browser, address = served
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.goto(address)
+    yield page
+    assert page.title() == "Concept recommender" and not problems
 
-        page.get_by_role("searchbox").fill("el cholera tor")
-        page.get_by_role("button", name="a&b #1 Cholera, El Tor").click()
-        page.get_by_label("Concepts").fill("2")
-        expect(codes).to_have_text(["a&b #1", "001.0", "None"])
-        expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
 
-        page.get_by_role("row", name="None").get_by_role("button", name="Add").click()
-        page.get_by_label("Remove a&b #1").click()
-        expect(codes).to_have_text(["None", "NA", "a&b #1"])
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download the list").click()
-        saved = shutil.copy(download.value.path(), f"{download.value.path()}.csv")
-        assert read_table(saved, {"concept": "text"})["concept"].tolist() == ["None", "NA", "a&b #1"]
+def test_a_curated_list_survives_a_reload_and_builds_a_cohort(page, tmp_path):
+    codes = page.locator("#ranked td:nth-child(2)")
+    page.get_by_role("searchbox").fill("el cholera tor")
+    page.get_by_role("button", name="a&b #1 Cholera, El Tor").click()
+    page.get_by_label("Concepts to add").fill("2")
+    expect(codes).to_have_text(["a&b #1", "001.0", "None"])
+    expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
+    page.get_by_role("row", name="None").get_by_role("button", name="Add as seed").click()
+    expect(codes).to_have_text(["a&b #1", "None", "001.0", "NA"])
+    page.get_by_label("Keep 001.0").uncheck()
 
-        page.get_by_role("searchbox").fill("lone")
-        page.get_by_label("Remove None").click()
-        page.get_by_role("button", name="0 Lone").click()
-        expect(page.get_by_role("alert")).to_contain_text("Nothing is near '0'")
-        expect(codes).to_have_count(0)
-        assert page.title() == "Concept recommender" and not problems
+    page.reload()
+    expect(page.locator("#ranked td:nth-child(4)")).to_have_text(["a&b #1", "None", "a&b #1", "None"])
+    expect(page.get_by_label("Keep 001.0")).not_to_be_checked()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the list").click()
+    download.value.save_as(tmp_path / "features.csv")
+    events = pd.DataFrame({"patient": 1, "time": range(5), "code": list(NAMES)})
+    cohort = cohort_from_events(events, 1, features=tmp_path / "features.csv")
+    assert sorted(cohort.features) == ["NA", "None", "a&b #1"] and cohort.counts.sum() == 3
+
+
+def test_search_says_how_many_it_left_out(page):
+    page.get_by_role("searchbox").fill("z")
+    expect(page.get_by_text("Showing 20 of 30.")).to_be_visible()
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#matches li")).to_have_count(30)
+
+
+def test_a_failed_request_is_not_an_empty_result_and_leaves_no_download(page):
+    download = page.get_by_role("link", name="Download the list")
+    page.goto(f"{page.url}#seed=NA")
+    expect(download).to_be_visible()
+    page.get_by_label("Concepts to add").fill("0")
+    expect(download).to_be_hidden()
+
+    page.route("**/api/**", lambda route: route.fulfill(status=500, body="Internal Server Error"))
+    page.get_by_label("Concepts to add").fill("3")
+    page.get_by_role("searchbox").fill("lone")
+    expect(page.get_by_role("alert")).to_have_text(["The request failed (status 500)."] * 2)
+    expect(page.get_by_text("No concept matches.")).to_be_hidden()
+    expect(download).to_be_hidden()
+    page.unroute("**/api/**")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("#ranked tr")).to_have_count(4)

@@ -93,3 +93,8 @@ def figure(path: Path) -> bool:
 def model_file(path: Path) -> bool:
     with zipfile.ZipFile(path) as archive:
         return "model.json" in archive.namelist()
+
+
+def vectors_file(path: Path) -> bool:
+    """Recognise an embedding: word2vec text, which opens with two numbers, or a table."""
+    return text_with(r"\A\d+ \d+\r?\n")(path) or table_of("concept", "v1", optional=[r"v\d+"])(path)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from samgep.cli._options import OutFile, Patient, Time, refuse_overwrite
+from samgep.cli._options import OutFile, Patient, Time
+from samgep.cli._outputs import check_output, vectors_file
 
 
 def command(
@@ -27,7 +28,7 @@ def command(
     """Learn feature embeddings from dated events (PMI, SVD, PCA), for `samgep fit --embeddings`."""
     from samgep.embeddings import embed
 
-    refuse_overwrite(out, events, features)
+    check_output(out, vectors_file, events, features)
     embedding = embed(
         events, features=features, window=window, dimensions=dimensions, patient=patient, time=time, code=code
     )

@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from samgep._errors import InputError, import_extra, listed
-from samgep.cli._options import OutFile, Patient, Seed, Time, refuse_overwrite
+from samgep.cli._options import OutFile, Patient, Seed, Time
+from samgep.cli._outputs import check_output, figure, table_of, vectors_file
 
 command = Typer(
     help="Concept embeddings: choose a phenotype's features out of many codes.", no_args_is_help=True
 )
 
+HITS_COLUMNS = "k", "hits", "low", "high", "chance"
 Vectors = Annotated[Path, Argument(help="A file of vectors, as `samgep mce train` writes.")]
 Names = Annotated[Path | None, Option(help="A table of concept and name, or an OMOP CDM.")]
 
@@ -55,13 +57,12 @@ def train(
         float | None, Option(help="diffusion: weight of other edges than is-a (0.1).")
     ] = None,
     threads: Annotated[
-        int | None, Option(help="More than 1 is faster, but only diffusion then repeats exactly (1).")
+        int | None, Option(help="The most cores to use (all). The result is the same.")
     ] = None,
     seed: Seed = 0,
 ) -> None:
     """Learn a vector for each concept, and write a table, or word2vec text if the name ends in .vec."""
-    from samgep.mce._methods import GRAPH_METHODS, METHODS, default_settings, method_name
-    from samgep.mce._sources import DataSource
+    from samgep.mce import GRAPH_METHODS, METHODS, DataSource, default_settings, method_name
 
     method = method_name(method)
     options = {
@@ -90,7 +91,7 @@ def train(
             else "records: give --events or --omop"
         )
         raise InputError(f"{method} learns from {needs}.")
-    refuse_overwrite(out, graph, events, omop)
+    check_output(out, vectors_file, graph, events, omop)
     data = source.load()
     METHODS[method](data, dimensions=dimensions, random_state=seed, **settings).write(out)
     print(f"Wrote {out}: {method} of {data}.")
@@ -118,11 +119,10 @@ def evaluate(
 
     from samgep.data import write_table
     from samgep.embeddings import Embedding
-    from samgep.mce import hits, read_sets
-    from samgep.mce._hits import DEFAULT_K
+    from samgep.mce import DEFAULT_K, hits, read_sets
 
     if out:
-        refuse_overwrite(out, sets, *embeddings)
+        check_output(out, table_of("set", "size", *HITS_COLUMNS, "embedding"), sets, *embeddings)
     members, loaded = read_sets(sets), {path: Embedding.read(path) for path in embeddings}
     pool = set.intersection(*(set(each.names) for each in loaded.values())) if common_pool else None
     tables = []
@@ -151,6 +151,7 @@ def recommend(
     seeds: Annotated[list[str], Argument(help="The codes to start from.")],
     top: Annotated[int, Option(help="How many concepts to add to the seeds.")] = 50,
     names: Names = None,
+    drop: Annotated[list[str] | None, Option(help="A concept to take off the list; repeatable.")] = None,
     out: Annotated[Path | None, Option(help="Write the list, for `samgep cohort --features`.")] = None,
 ) -> None:
     """List the concepts nearest to some seeds."""
@@ -159,11 +160,15 @@ def recommend(
     from samgep.embeddings import Embedding
 
     if out:
-        refuse_overwrite(out, embedding, names)
-    table = mce.recommend(Embedding.read(embedding), seeds, top, mce.read_names(names) if names else None)
+        check_output(
+            out, table_of("concept", "name", "similarity", "seed", optional=["near"]), embedding, names
+        )
+    named = mce.read_names(names) if names else None
+    table = mce.recommend(Embedding.read(embedding), seeds, top, named, drop or ())
     width = table["concept"].str.len().max()
-    for concept, name, similarity, is_seed in table.itertuples(index=False):
-        print(f"{concept:<{width}}  {'seed' if is_seed else f'{similarity:.3f}':>6}  {name}".rstrip())
+    for concept, name, similarity, is_seed, near in table.itertuples(index=False):
+        source = "" if len(seeds) == 1 else f"  {'' if is_seed else f'near {near}':<{width + 5}}"
+        print(f"{concept:<{width}}  {'seed' if is_seed else f'{similarity:.3f}':>6}{source}  {name}".rstrip())
     if out:
         write_table(table, out)
         print(f"Wrote {out}")
@@ -181,8 +186,9 @@ def benchmark(
     from samgep.data import write_table
 
     out = out or config.parent / "results" / config.stem
-    if out.is_file():
-        raise InputError(f"{out} is a file. Name a folder.")
+    for name in ("hits", "per_set", "sweeps", "tsne"):
+        check_output(out / f"{name}.csv", table_of("method", "source", optional=[".*"]))
+        check_output(out / f"{name}.png", figure)
     result = mce.benchmark(config)
     for name, table, plot in (
         ("hits", result.average, report.plot_hits),
@@ -206,8 +212,7 @@ def serve(
 ) -> None:
     """Serve recommendations as a JSON API, with a page to search, choose seeds and download the list."""
     from samgep.embeddings import Embedding
-    from samgep.mce import Recommender, read_names
-    from samgep.mce._server import create_app
+    from samgep.mce import Recommender, create_app, read_names
 
     uvicorn = import_extra("uvicorn", "serve")
     recommender = Recommender(Embedding.read(embedding), read_names(names) if names else None)

@@ -44,6 +44,9 @@ def embed(
         patient: the table's column of patient ids.
         time: its column of dates or times.
         code: its column of codes.
+
+    Returns:
+        A vector for each feature.
     """
     from samgep.data import is_omop
     from samgep.data.events import read_code_list
@@ -51,7 +54,7 @@ def embed(
 
     if not 1 <= dimensions <= EIGENVECTORS:
         raise InputError(f"dimensions must be between 1 and {EIGENVECTORS}, not {dimensions}.")
-    wanted = None if features is None else read_code_list(features, ("code", "concept", "concept_id"))
+    wanted = None if features is None else read_code_list(features)
     if isinstance(events, str | os.PathLike) and is_omop(Path(events)):
         opened = open_omop(events)
     else:

@@ -14,7 +14,12 @@ from samgep.embeddings._decompose import principal_scores
 
 @dataclass(frozen=True, eq=False, init=False)
 class Embedding:
-    """One vector per concept or feature. Names are strings, and are matched as text."""
+    """One vector per concept or feature. Names are strings, and are matched as text.
+
+    Args:
+        names: The concepts or features.
+        vectors: One row for each name, and one column for each dimension.
+    """
 
     names: pd.Index
     vectors: Floats

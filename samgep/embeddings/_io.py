@@ -1,9 +1,12 @@
 """Embedding files: tables, and word2vec's text format."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from samgep._errors import InputError, listed
 from samgep._files import StrPath, atomic_path
@@ -26,13 +29,13 @@ def write_vectors(vectors: pd.DataFrame, path: StrPath) -> None:
     spaced = vectors.index[vectors.index.str.contains(r"\s")]
     if len(spaced):
         raise InputError(f"word2vec text cannot hold names with spaces, such as {listed(spaced)}. Use CSV.")
-    numbers = vectors.to_numpy()
-    layout = "%s" + (" %.9g" if numbers.dtype == np.float32 else " %.17g") * numbers.shape[1] + "\n"
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        file.write("{} {}\n".format(*numbers.shape))
-        file.writelines(
-            layout % (name, *row.tolist()) for name, row in zip(vectors.index, numbers, strict=True)
-        )
+    # Arrow writes numbers several times as fast as Python, but would put quotes around the names.
+    numbers, options = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
+    pyarrow.csv.write_csv(pa.Table.from_pandas(vectors, preserve_index=False), numbers, options)
+    numbers.seek(0)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(b"%d %d\n" % vectors.shape)
+        file.writelines(b"%s %s" % row for row in zip(map(str.encode, vectors.index), numbers, strict=True))
 
 
 def _read_word2vec(path: Path) -> pd.DataFrame:

@@ -5,10 +5,18 @@ from samgep.mce._concept_files import read_names, read_sets
 from samgep.mce._diffusion import diffusion
 from samgep.mce._graph import Graph
 from samgep.mce._graph_methods import line, node2vec, svd
-from samgep.mce._hits import Hits, hits
+from samgep.mce._hits import DEFAULT_K as DEFAULT_K, Hits, hits
+from samgep.mce._methods import (
+    GRAPH_METHODS as GRAPH_METHODS,
+    METHODS as METHODS,
+    default_settings as default_settings,
+    method_name as method_name,
+)
 from samgep.mce._recommend import Recommender, recommend
 from samgep.mce._record_methods import glove, pmi_svd, skip_gram
 from samgep.mce._records import Records
+from samgep.mce._server import create_app as create_app
+from samgep.mce._sources import DataSource as DataSource
 
 __all__ = [
     "Benchmark",

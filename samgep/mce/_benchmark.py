@@ -12,7 +12,6 @@ from samgep._files import StrPath
 from samgep._progress import quiet, track
 from samgep.embeddings import Embedding
 from samgep.mce._concept_files import read_sets
-from samgep.mce._config import Run, read_config
 from samgep.mce._hits import Hits, hits
 from samgep.mce._methods import METHODS
 from samgep.mce._training import unit_rows
@@ -41,14 +40,23 @@ class Benchmark:
 
 
 def benchmark(config: StrPath) -> Benchmark:
-    """Train and score all that a TOML file asks for."""
-    plan = read_config(config)
+    """Train and score all that a TOML file asks for.
+
+    Args:
+        config: The file, with concept sets, sources, methods and sweeps.
+
+    Returns:
+        The scores, as tables.
+    """
+    from samgep.mce._config import Run, read_plan
+
+    plan = read_plan(config)
+    asked = plan.config
+    percents, seed_counts = sorted({asked.headline_k, *asked.k}), sorted(set(asked.n_seeds))
     sets = read_sets(plan.sets)
-    data = {
-        name: plan.sources[name].load() for name in dict.fromkeys(r.source for r in plan.runs + plan.sweeps)
-    }
+    data = {name: plan.sources[name].load() for name in dict.fromkeys(r.source for r in plan.runs)}
     common = set.intersection(*(set(source.concepts) for source in data.values()))
-    mapped = _concepts_to_map(sets, common, np.random.default_rng(plan.random_state))
+    mapped = _concepts_to_map(sets, common, np.random.default_rng(asked.random_state))
 
     def score(embedding: Embedding, run: Run, k: list[float], n_seeds: int) -> Hits:
         try:
@@ -57,16 +65,16 @@ def benchmark(config: StrPath) -> Benchmark:
                 sets,
                 k=k,
                 n_seeds=n_seeds,
-                count_seeds=plan.count_seeds,
-                pool=common if plan.common_pool else None,
-                random_state=plan.random_state,
+                count_seeds=asked.count_seeds,
+                pool=common if asked.common_pool else None,
+                random_state=asked.random_state,
             )
         except InputError as error:
             raise InputError(f"{run.method} on {run.source}, with n_seeds = {n_seeds}: {error}") from None
 
     average, per_set, sweeps, layout = [], [], [], []
     headlines: dict[str, pd.DataFrame] = {}
-    for run in track(plan.runs + plan.sweeps, "Embeddings"):
+    for run in track(plan.runs, "Embeddings"):
         label = {"method": run.method, "source": run.source}
         # Every sweep passes through the defaults, which need training only once.
         key = repr((run.method, run.source, run.settings))
@@ -77,24 +85,24 @@ def benchmark(config: StrPath) -> Benchmark:
                 seconds = time.process_time() - started
             if run.swept:
                 if key not in headlines:
-                    headlines[key] = score(embedding, run, [plan.headline_k], plan.n_seeds[0]).average
+                    headlines[key] = score(embedding, run, [asked.headline_k], seed_counts[0]).average
                 sweeps.append(
                     _labelled(headlines[key], **label, setting=run.swept, value=run.settings[run.swept])
                 )
                 continue
-            for n_seeds in plan.n_seeds:
-                result = score(embedding, run, plan.k, n_seeds)
+            for n_seeds in seed_counts:
+                result = score(embedding, run, percents, n_seeds)
                 extent = {
                     "sets": result.per_set["set"].nunique(),
                     "pool": result.pool,
                     "cpu_seconds": seconds,
                 }
                 average.append(_labelled(result.average.assign(**extent), **label, n_seeds=n_seeds))
-                per_set.append(_labelled(_at(result.per_set, plan.headline_k), **label, n_seeds=n_seeds))
-                headlines.setdefault(key, _at(result.average, plan.headline_k))
+                per_set.append(_labelled(_at(result.per_set, asked.headline_k), **label, n_seeds=n_seeds))
+                headlines.setdefault(key, _at(result.average, asked.headline_k))
             if len(mapped) > 3:
-                layout.append(_labelled(_layout(embedding, mapped, plan.random_state), **label))
-    return Benchmark(_stack(average), _stack(per_set), _stack(sweeps), _stack(layout), plan.headline_k)
+                layout.append(_labelled(_layout(embedding, mapped, asked.random_state), **label))
+    return Benchmark(_stack(average), _stack(per_set), _stack(sweeps), _stack(layout), asked.headline_k)
 
 
 def _stack(tables: list[pd.DataFrame]) -> pd.DataFrame:

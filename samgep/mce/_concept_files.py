@@ -17,6 +17,12 @@ def read_sets(source: Source) -> dict[str, list[str]]:
 
     With both `set_id` and `set_name`, the id tells sets apart and the name labels them.
     Set names that differ only in letter case or spacing are one set.
+
+    Args:
+        source: A file or a DataFrame.
+
+    Returns:
+        Each set's name, with its concepts.
     """
     table = read_table(
         source,
@@ -34,7 +40,14 @@ def read_sets(source: Source) -> dict[str, list[str]]:
 
 
 def read_names(source: Source) -> pd.Series:
-    """Names indexed by concept, from a table of `concept` and `name`, or from an OMOP CDM."""
+    """The concepts' names, for the recommender.
+
+    Args:
+        source: A table of `concept` and `name`, or an OMOP CDM.
+
+    Returns:
+        The names, indexed by concept.
+    """
     if isinstance(source, str | os.PathLike) and is_omop(Path(source)):
         with connect() as database:
             concepts = Omop(database, source).table(

@@ -1,19 +1,23 @@
 """Diffusion embedding: random vectors, smoothed along the graph until each region shares a direction."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import partial
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
-from samgep._arrays import Floats
+from samgep._arrays import Floats, Ints
+from samgep._compile import compiled
 from samgep._progress import track
 from samgep.embeddings import Embedding
 from samgep.mce._graph import Graph
-from samgep.mce._training import check_settings, unit_rows
+from samgep.mce._training import check_settings, thread_pool, unit_rows
 
-BLOCK_COLUMNS = 32
+ROWS_AT_ONCE = 16_384
 MAX_STEPS = 4096
 PROBES = 8
 
@@ -24,18 +28,31 @@ def diffusion(
     dimensions: int = 128,
     steps: int | None = None,
     cross_weight: float = 0.1,
-    threads: int = 1,
-    random_state: int = 0,
+    threads: int | None = None,
+    random_state: int | None = 0,
 ) -> Embedding:
     """Gaussian noise after `steps` of the lazy random walk, centred and scaled to length one.
 
-    Two concepts are similar when walks from them end in the same places. Edges outside the hierarchy
-    count `cross_weight` times their weight. By default, `steps` follows from the graph: it leaves no more
-    distinct regions than `dimensions`. The result does not depend on `threads`.
+    Two concepts are similar when walks from them end in the same places.
+
+    Args:
+        graph: The concepts and their edges.
+        dimensions: The length of each vector.
+        steps: By default, enough to leave no more distinct regions than `dimensions`.
+        cross_weight: Edges outside the hierarchy count this many times their weight.
+        threads: The most cores to use; by default, all. The result is the same for any number.
+        random_state: The seed.
+
+    Returns:
+        A vector for each concept.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> edges = pd.DataFrame({"source": ["I50.1", "I50.9"], "target": ["I50", "I50"]})
+        >>> samgep.mce.diffusion(samgep.mce.Graph.from_edges(edges), dimensions=8)
+        Embedding(3 concepts, 8 dimensions)
     """
-    check_settings(
-        dimensions, steps=1 if steps is None else steps, cross_weight=cross_weight, threads=threads
-    )
+    check_settings(dimensions, steps=1 if steps is None else steps, cross_weight=cross_weight)
     adjacency = graph.adjacency * cross_weight + graph.hierarchy * (1 - cross_weight)
     adjacency = adjacency + sparse.diags_array((graph.degrees == 0).astype(np.float64))
     degrees = adjacency.sum(axis=1)
@@ -44,20 +61,17 @@ def diffusion(
     walk = sparse.csr_array(
         sparse.diags_array(scale) @ adjacency @ sparse.diags_array(scale), dtype=np.float32
     )
-    weights = _chebyshev_weights(steps or _steps_for(walk, degrees, dimensions))
-
-    rng = np.random.default_rng(random_state)
-    widths = np.diff([*range(0, dimensions, BLOCK_COLUMNS), dimensions])
-
-    def smooth(width: int, rng: np.random.Generator) -> Floats:
-        noise = rng.standard_normal((len(graph), width), dtype=np.float32)
-        return _chebyshev_series(walk, weights, noise)
-
-    with ThreadPoolExecutor(threads) as pool:
-        blocks = pool.map(smooth, widths, rng.spawn(len(widths)))
-        vectors = np.hstack(list(track(blocks, "diffusion", len(widths))))
-    vectors *= (scale / scale.min())[:, None]
-    vectors -= np.average(vectors, axis=0, weights=degrees)
+    noise = np.random.default_rng(random_state).standard_normal((len(graph), dimensions), dtype=np.float32)
+    with thread_pool(threads) as pool:
+        weights = _chebyshev_weights(steps or _steps_for(walk, degrees, dimensions, pool))
+        # The sum of weights[k] T_k(walk) noise, by Clenshaw's recurrence.
+        vectors, later = np.zeros_like(noise), np.zeros_like(noise)
+        for degree in track(range(len(weights) - 1, -1, -1), "diffusion"):
+            _recur(walk, 2 if degree else 1, vectors, later, weights[degree], noise, pool)
+            vectors, later = later, vectors
+    del noise, later
+    vectors *= (scale / scale.min()).astype(np.float32)[:, None]
+    vectors -= np.einsum("i,ij->j", degrees / degrees.sum(), vectors).astype(np.float32)
     return Embedding(graph.concepts, unit_rows(vectors))
 
 
@@ -68,19 +82,43 @@ def _chebyshev_weights(steps: int) -> Floats:
     return np.exp(logs) * np.where(k > 0, 2, 1)
 
 
-def _chebyshev_series(matrix: sparse.csr_array, weights: Floats, start: Floats) -> Floats:
-    """The sum of weights[k] T_k(matrix) start, by Clenshaw's recurrence."""
-    double = matrix * np.float32(2)
-    current, later = np.zeros_like(start), np.zeros_like(start)
-    for weight in weights[:0:-1].astype(np.float32):
-        earlier = double @ current
-        earlier -= later
-        earlier += np.multiply(start, weight, out=later)
-        current, later = earlier, current
-    return matrix @ current - later + np.float32(weights[0]) * start
+def _recur(
+    matrix: sparse.csr_array,
+    factor: int,
+    current: Floats,
+    other: Floats,
+    weight: float,
+    start: Floats,
+    pool: Executor,
+) -> None:
+    """`other` becomes factor * matrix @ current - other + weight * start, in one pass over memory."""
+    arrays = matrix.indptr, matrix.indices, matrix.data
+    task = partial(_recur_rows, *arrays, np.float32(factor), current, other, np.float32(weight), start)
+    list(pool.map(task, range(0, len(start), ROWS_AT_ONCE)))
 
 
-def _steps_for(walk: sparse.csr_array, degrees: Floats, dimensions: int) -> int:
+@compiled(fastmath=True)
+def _recur_rows(
+    offsets: Ints,
+    neighbours: Ints,
+    entries: Floats,
+    factor: float,
+    current: Floats,
+    other: Floats,
+    weight: float,
+    start: Floats,
+    first_row: int,
+) -> None:
+    for row in range(first_row, min(first_row + ROWS_AT_ONCE, len(start))):
+        for column in range(start.shape[1]):
+            other[row, column] = weight * start[row, column] - other[row, column]
+        for edge in range(offsets[row], offsets[row + 1]):
+            neighbour, entry = neighbours[edge], factor * entries[edge]
+            for column in range(start.shape[1]):
+                other[row, column] += entry * current[neighbour, column]
+
+
+def _steps_for(walk: sparse.csr_array, degrees: Floats, dimensions: int, pool: Executor) -> int:
     """The first power of two at which the vectors have room for the regions that are left.
 
     Unrelated concepts have a chance cosine whose square is 1 / dimensions, and true cosines have a
@@ -94,12 +132,34 @@ def _steps_for(walk: sparse.csr_array, degrees: Floats, dimensions: int) -> int:
     shares = degrees / np.bincount(component, degrees)[component]
     stationary = sparse.csr_array((np.sqrt(shares), (component, np.arange(size))), dtype=np.float32)
     probes = np.random.default_rng(0).standard_normal((size, PROBES), dtype=np.float32) / PROBES**0.5
-    probes = _chebyshev_series(walk, _chebyshev_weights(1), probes - stationary.T @ (stationary @ probes))
-    steps = 1
-    while steps < MAX_STEPS:
-        trace = np.vdot(probes, probes)
-        probes = _chebyshev_series(walk, _chebyshev_weights(steps), probes)
-        if trace < 1 or trace**2 <= regions * np.vdot(probes, probes):
+    probes -= stationary.T @ (stationary @ probes)
+    moments = _chebyshev_moments(walk, probes, pool)
+    known: list[float] = []
+
+    def trace(power: int) -> float:
+        weights = _chebyshev_weights(power)
+        known.extend(islice(moments, len(weights) - len(known)))
+        return float(weights @ known)
+
+    steps, left = 1, trace(2)
+    while steps < MAX_STEPS and left >= 1:
+        squared = trace(4 * steps)
+        if left**2 <= regions * squared:
             break
-        steps *= 2
+        steps, left = 2 * steps, squared
     return steps
+
+
+def _chebyshev_moments(matrix: sparse.csr_array, probes: Floats, pool: Executor) -> Iterator[float]:
+    """probes . T_k(matrix) probes for k = 0, 1, ...; each product gives two of them."""
+
+    def dot(left: Floats, right: Floats) -> float:
+        return float(np.einsum("ij,ij->i", left, right).sum(dtype=np.float64))
+
+    lower, higher = probes, matrix @ probes
+    zeroth, first = dot(lower, lower), dot(lower, higher)
+    while True:
+        yield 2 * dot(lower, lower) - zeroth
+        yield 2 * dot(lower, higher) - first
+        _recur(matrix, 2, higher, lower, 0, higher, pool)
+        lower, higher = higher, lower

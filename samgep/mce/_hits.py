@@ -9,11 +9,11 @@ import pandas as pd
 
 from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
-from samgep._errors import InputError, listed
-from samgep._progress import track
+from samgep._errors import InputError, listed, seed_of
+from samgep._progress import quiet, track
 from samgep.embeddings import Embedding
 from samgep.mce._training import unit_rows
-from samgep.stats import REPLICATES, TAILS
+from samgep.stats._bootstrap import bootstrap, percentile_limits
 
 DEFAULT_K = (100, 200, 500, 1000, 2000)
 MIN_SET_FOR_SEVERAL_SEEDS = 10
@@ -45,7 +45,7 @@ def hits(
     n_seeds: int = 1,
     count_seeds: bool = False,
     pool: Iterable[object] | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Hits:
     """Score an embedding on concept sets, given as a mapping from each set's name to its concepts.
 
@@ -61,8 +61,11 @@ def hits(
         count_seeds: let a query retrieve its own seeds, as the published figures do.
         pool: score only these concepts, for instance those that several embeddings share.
         random_state: for the choice of seeds and the bootstrap.
+
+    Returns:
+        The scores of each set, and their average.
     """
-    embedding = Embedding.of(embedding)
+    embedding, random_state = Embedding.of(embedding), seed_of(random_state)
     percents = np.unique(k)
     if not len(percents) or not ((percents > 0) & np.isfinite(percents)).all():
         raise InputError(f"k must be one or more positive percentages, not {k}.")
@@ -163,7 +166,7 @@ def _count(distance: Floats, of_members: Floats, depths: Ints) -> Floats:
 
 def _mean(scores: Floats, rng: np.random.Generator) -> dict[str, Floats]:
     """The mean of the rows, with a percentile bootstrap interval."""
-    draws = rng.integers(len(scores), size=(REPLICATES, len(scores)), dtype=np.int32)
-    means = np.column_stack([column.take(draws).mean(axis=1) for column in scores.T])
-    low, high = np.quantile(means, TAILS, axis=0)
-    return {"hits": scores.mean(axis=0), "low": low, "high": high}
+    with quiet():
+        means, resampled = bootstrap(lambda drawn: scores.T @ drawn / len(scores), np.ones(len(scores)), rng)
+    low, high = percentile_limits(resampled)
+    return {"hits": means, "low": low, "high": high}

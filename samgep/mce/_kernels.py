@@ -1,88 +1,22 @@
-"""Compiled random walks and gradient steps. All release the GIL, so threads can share the vectors."""
+"""The gradient steps of skip-gram, LINE and GloVe, compiled."""
 
 import numpy as np
 
 from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
+from samgep.mce._lanes import lane_of
 
+# word2vec's number of negative samples for each pair of a concept and its context.
 NEGATIVES = 5
+# A sequence is trained this many tokens at a time.
 TILE = 16
 MAX_DEALS = 16
-MAX_NEGATIVES = 48
+# The negatives drawn in each lane for each tile.
+LANE_NEGATIVES = 8
 GLOVE_POWER = 0.75
-REJECTIONS = 16
 
 _kernel = compiled(fastmath=True, error_model="numpy")
 _inline = compiled(inline="always", fastmath=True, error_model="numpy")
-
-
-@_inline
-def _draw(cumulative: Floats, start: int, stop: int, uniform: float) -> int:
-    """A position in [start, stop), where position i has weight cumulative[i + 1] - cumulative[i]."""
-    target = cumulative[start] + uniform * (cumulative[stop] - cumulative[start])
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        if cumulative[middle] <= target:
-            start = middle
-        else:
-            stop = middle
-    return start
-
-
-@_kernel
-def _bias(indptr: Ints, indices: Ints, previous: int, candidate: int, p: float, q: float) -> float:
-    if candidate == previous:
-        return 1 / p
-    if q == 1:
-        return 1.0
-    stop = indptr[previous + 1]
-    place = indptr[previous] + np.searchsorted(indices[indptr[previous] : stop], candidate)
-    return 1.0 if place < stop and indices[place] == candidate else 1 / q
-
-
-@_kernel
-def random_walks(
-    indptr: Ints,
-    indices: Ints,
-    cumulative: Floats,
-    starts: Ints,
-    length: int,
-    p: float,
-    q: float,
-    rng: np.random.Generator,
-) -> Ints:
-    """node2vec's second-order walks, as (starts, length). Every start must have a neighbour."""
-    walks = np.empty((len(starts), length), np.int32)
-    ceiling = max(1 / p, 1.0, 1 / q)
-    for walk in range(len(starts)):
-        previous, node = -1, starts[walk]
-        walks[walk, 0] = node
-        for step in range(1, length):
-            start, stop = indptr[node], indptr[node + 1]
-            chosen = -1
-            # Rejection needs no table per edge; the full scan bounds its cost at extreme p and q.
-            for _ in range(REJECTIONS):
-                candidate = indices[_draw(cumulative, start, stop, rng.random())]
-                if (
-                    previous < 0
-                    or stop - start == 1
-                    or (p == 1 and q == 1)
-                    or rng.random() * ceiling < _bias(indptr, indices, previous, candidate, p, q)
-                ):
-                    chosen = candidate
-                    break
-            if chosen < 0:
-                total = 0.0
-                for edge in range(start, stop):
-                    candidate = indices[edge]
-                    weight = cumulative[edge + 1] - cumulative[edge]
-                    weight *= _bias(indptr, indices, previous, candidate, p, q)
-                    total += weight
-                    if rng.random() * total <= weight:
-                        chosen = candidate
-            previous, node = node, chosen
-            walks[walk, step] = node
-    return walks
 
 
 @_kernel
@@ -128,7 +62,7 @@ def _logistic(score: np.float32) -> np.float32:
     return np.float32(1) / (np.float32(1) + np.exp(-max(score, np.float32(-30))))
 
 
-@_inline
+@_kernel
 def _ascend(
     vectors: Floats,
     row: int,
@@ -137,36 +71,38 @@ def _ascend(
     pull: Floats,
     push: Floats,
     n: int,
-    work: Floats,
+    change: Floats,
 ) -> None:
     """One gradient step on the sum over j < n of pull[j] log s(x) + push[j] log s(-x).
 
-    Here x = vectors[row] . contexts[targets[j]] and s is the logistic function. Four divides n.
+    Here x = vectors[row] . contexts[targets[j]] and s is the logistic function. Four divides n, since four
+    targets at a time keep the processor's pipelines full. `pull` is overwritten, and `change` is all zero.
     """
-    slopes, change, vector = work[0], work[1], work[2]
     dimensions = vectors.shape[1]
-    for d in range(dimensions):
-        vector[d], change[d] = vectors[row, d], 0
-    # Four products at a time keep the processor's pipelines full.
     for j in range(0, n, 4):
         t0, t1, t2, t3 = targets[j], targets[j + 1], targets[j + 2], targets[j + 3]
         x0 = x1 = x2 = x3 = np.float32(0)
         for d in range(dimensions):
-            x0 += vector[d] * contexts[t0, d]
-            x1 += vector[d] * contexts[t1, d]
-            x2 += vector[d] * contexts[t2, d]
-            x3 += vector[d] * contexts[t3, d]
-        slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3] = x0, x1, x2, x3
-    for j in range(n):
-        slopes[j] = pull[j] - (pull[j] + push[j]) * _logistic(slopes[j])
-    for j in range(n):
-        target, slope = targets[j], slopes[j]
+            x0 += vectors[row, d] * contexts[t0, d]
+            x1 += vectors[row, d] * contexts[t1, d]
+            x2 += vectors[row, d] * contexts[t2, d]
+            x3 += vectors[row, d] * contexts[t3, d]
+        for k, score in enumerate((x0, x1, x2, x3), j):
+            pull[k] -= (pull[k] + push[k]) * _logistic(score)
+    for j in range(0, n, 4):
+        t0, t1, t2, t3 = targets[j], targets[j + 1], targets[j + 2], targets[j + 3]
+        s0, s1, s2, s3 = pull[j], pull[j + 1], pull[j + 2], pull[j + 3]
         for d in range(dimensions):
-            context = contexts[target, d]
-            change[d] += slope * context
-            contexts[target, d] = context + slope * vector[d]
+            change[d] += (
+                s0 * contexts[t0, d] + s1 * contexts[t1, d] + s2 * contexts[t2, d] + s3 * contexts[t3, d]
+            )
+    for j in range(n):
+        target, slope = targets[j], pull[j]
+        for d in range(dimensions):
+            contexts[target, d] += slope * vectors[row, d]
     for d in range(dimensions):
         vectors[row, d] += change[d]
+        change[d] = 0
 
 
 @_kernel
@@ -176,50 +112,72 @@ def train_sequences(
     tokens: Ints,
     offsets: Ints,
     closeness: Floats,
-    noise: Ints,
     rate: float,
-    rng: np.random.Generator,
+    lane: int,
+    context_lane: int,
+    negatives: Ints,
+    noise_share: float,
 ) -> None:
-    """Skip-gram with negative sampling on tokens[offsets[i]:offsets[i + 1]].
+    """Skip-gram with negative sampling on tokens[offsets[i]:offsets[i + 1]], for one pair of lanes.
 
-    Tokens d apart are a pair of weight closeness[d]. Within a tile of tokens, repeats are merged and
-    the negatives are shared, each weighted so that the expected gradient is word2vec's.
+    Tokens d apart are a pair of weight closeness[d]. `negatives` has a row of the context lane's
+    concepts for every TILE tokens, and `noise_share` is that lane's share of all negative samples.
+    Repeats within a tile are merged and negatives
+    are shared, each weighted so that the expected gradient, over all pairs of lanes, is word2vec's.
     """
     reach = len(closeness) - 1
     span = TILE + 2 * reach
-    width = span + MAX_NEGATIVES + 3
-    slots = np.empty(span, np.int64)
-    targets = np.empty(width, np.int64)
-    pull = np.empty((span, width), np.float32)
-    push = np.empty(width, np.float32)
-    work = np.empty((3, max(width, vectors.shape[1])), np.float32)
+    width = span + LANE_NEGATIVES + 1
+    slots, targets = np.empty(span, np.int64), np.empty(width, np.int64)
+    pull, push = np.empty(width, np.float32), np.empty(width, np.float32)
+    change = np.zeros(vectors.shape[1], np.float32)
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
         for tile in range(start, stop, TILE):
-            first, last = max(start, tile - reach), min(stop, tile + TILE + reach)
-            distinct = 0
-            for position in range(first, last):
-                targets[distinct] = tokens[position]
-                slot = 0
-                while targets[slot] != tokens[position]:
-                    slot += 1
-                slots[position - first] = slot
-                distinct = max(distinct, slot + 1)
-            # The more pairs share the negatives, the more it takes to keep the gradient's noise down.
-            n = distinct + min(MAX_NEGATIVES, NEGATIVES * max(last - first - 1, 1))
-            n += -n % 4
-            for j in range(distinct, n):
-                targets[j] = noise[int(rng.random() * len(noise))]
-            pull[:distinct, :n] = 0
-            for centre in range(tile, min(stop, tile + TILE)):
-                for other in range(max(first, centre - reach), min(last, centre + reach + 1)):
-                    pull[slots[centre - first], slots[other - first]] += rate * closeness[abs(centre - other)]
-            for slot in range(distinct):
-                pairs = pull[slot, :distinct].sum()
-                if pairs > 0:
-                    push[:distinct] = 0
-                    push[distinct:n] = pairs * NEGATIVES / (n - distinct)
-                    _ascend(vectors, targets[slot], contexts, targets, pull[slot], push, n, work)
+            tile_end = min(stop, tile + TILE)
+            first, last = max(start, tile - reach), min(stop, tile_end + reach)
+            distinct, merged = -1, 0
+            for centre in range(tile, tile_end):
+                token = tokens[centre]
+                if lane_of(token) != lane or merged >> (centre - tile) & 1:
+                    continue
+                if distinct < 0:
+                    distinct = _distinct_in_lane(tokens, first, last, context_lane, targets, slots)
+                # The more pairs share the negatives, the more it takes to keep the gradient's noise down.
+                n = (distinct + min(LANE_NEGATIVES, 3 + last - first)) // 4 * 4
+                for j in range(n):
+                    pull[j], push[j] = 0, 0
+                pairs = 0.0
+                for repeat in range(centre, tile_end):
+                    if tokens[repeat] == token:
+                        merged |= 1 << (repeat - tile)
+                        for other in range(max(first, repeat - reach), min(last, repeat + reach + 1)):
+                            weight = rate * closeness[abs(repeat - other)]
+                            pairs += weight
+                            pull[slots[other - first]] += weight
+                for j in range(distinct, n):
+                    targets[j] = negatives[tile // TILE, j - distinct]
+                    push[j] = pairs * NEGATIVES * noise_share / (n - distinct)
+                _ascend(vectors, token, contexts, targets, pull, push, n, change)
+
+
+@_kernel
+def _distinct_in_lane(tokens: Ints, first: int, last: int, lane: int, found: Ints, slots: Ints) -> int:
+    """Put the lane's distinct tokens in `found`, and count them.
+
+    `slots` gets each token's place there. For the other lanes' tokens it is a spare place at the end.
+    """
+    distinct = 0
+    for position in range(first, last):
+        slot = len(found) - 1
+        if lane_of(tokens[position]) == lane:
+            found[distinct] = tokens[position]
+            slot = 0
+            while found[slot] != tokens[position]:
+                slot += 1
+            distinct = max(distinct, slot + 1)
+        slots[position - first] = slot
+    return distinct
 
 
 @_kernel

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import ClassVar
 
 from samgep._errors import InputError
 from samgep.mce._graph import Graph
@@ -13,6 +14,9 @@ _COLUMNS = ("patient", "time", "code", "visit")
 @dataclass(frozen=True)
 class DataSource:
     """An edge list, events or an OMOP CDM. OMOP gives records if there is a window, and else a graph."""
+
+    # For a benchmark's config, which pydantic reads.
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     graph: Path | None = None
     events: Path | None = None

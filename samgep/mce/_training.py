@@ -1,9 +1,11 @@
-"""What the gradient-trained methods share: starting values, negative samples, and the threaded loop."""
+"""What the gradient-trained methods share: starting values, negative samples, batches and threads."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
+from joblib import cpu_count
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
@@ -11,10 +13,7 @@ from samgep._progress import track
 
 MAX_DIMENSIONS = 4096
 NOISE_POWER = 0.75
-SKIP_GRAM_RATE = 0.025
 MIN_BATCHES = 32
-
-Step = Callable[[slice, float, np.random.Generator], None]
 
 
 def check_settings(dimensions: int, **positive: float) -> None:
@@ -53,32 +52,20 @@ def noise_table(frequencies: Floats, rng: np.random.Generator) -> Ints:
     return proportional_sample(frequencies**NOISE_POWER, max(2**17, 8 * len(frequencies)), rng)
 
 
-def descend(
-    name: str,
-    start_epoch: Callable[[], Step],
-    *,
-    items: int,
-    batch: int,
-    epochs: int,
-    threads: int,
-    rng: np.random.Generator,
-) -> None:
-    """Run each epoch's step on every slice of its items, with the share of training that is left.
+def batches(
+    name: str, shuffle: Callable[[], Ints], *, items: int, size: int, epochs: int
+) -> Iterator[tuple[Ints, float]]:
+    """Each epoch's items in batches, as `shuffle` orders them, each with the share of training left."""
+    size = max(1, min(size, items * epochs // MIN_BATCHES))
+    starts = range(0, items, size)
+    for epoch, start in track(product(range(epochs), starts), name, epochs * len(starts)):
+        if start == 0:
+            order = shuffle()
+        yield order[start : start + size], 1 - (epoch + start / items) / epochs
 
-    Threads update the vectors without locks (Hogwild), so only one thread gives repeatable results.
-    """
-    batch = max(1, min(batch, items * epochs // MIN_BATCHES))
-    starts = range(0, items, batch)
 
-    def batches(pool: ThreadPoolExecutor) -> Iterator[None]:
-        for epoch in range(epochs):
-            slices = [slice(start, start + batch) for start in starts]
-            left = [1 - (epoch + start / items) / epochs for start in starts]
-            yield from pool.map(start_epoch(), slices, left, rng.spawn(len(starts)))
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for _ in track(batches(pool), name, epochs * len(starts)):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
+def thread_pool(threads: int | None) -> ThreadPoolExecutor:
+    """One thread for each core, unless `threads` says otherwise."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be a positive number, not {threads}.")
+    return ThreadPoolExecutor(threads or cpu_count())

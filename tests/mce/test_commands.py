@@ -113,15 +113,15 @@ def test_benchmark_writes_tables_and_figures(run_cli, tmp_path, planted_sets, mo
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("headline_k", "headline", "no setting 'headline'"),
-        ('sets = "sets.csv"', "", "needs 'sets'"),
+        ("headline_k", "headline", "headline: there is no such setting"),
+        ('sets = "sets.csv"', "", "sets: it is needed"),
         ("[sources]", "[sources", "line 6"),
         ("edges.csv", "absent.csv", "absent.csv, which does not exist"),
-        ('"x_max"', '"p"', "glove has no setting 'p'"),
+        ('"x_max"', '"p"', "glove.p: there is no such setting"),
         ("[10, 100]", '["10"]', "x_max = '10'"),
-        ("[10, 100]", "[10, -1]", "positive x_max"),
-        ('source = "year"', 'source = "graph"', "not a source for that method"),
-        ("[100, 200]", '["all"]', "positive percentages"),
+        ("[10, 100]", "[10, -1]", "x_max = -1: Input should be greater than 0"),
+        ('source = "year"', 'source = "graph"', "not a source for it"),
+        ("[100, 200]", '["all"]', "k.0 = 'all'"),
     ],
 )
 def test_bad_configs_are_refused_before_training(run_cli, tmp_path, old, new, message):

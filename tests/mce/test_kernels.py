@@ -6,7 +6,9 @@ import pytest
 from scipy.special import log_expit
 
 from samgep.mce import Graph
-from samgep.mce._kernels import random_walks, shuffled_pieces, train_edges, train_glove, train_sequences
+from samgep.mce._kernels import shuffled_pieces, train_edges, train_glove, train_sequences
+from samgep.mce._lanes import LANES, RUN_LENGTH
+from samgep.mce._walks import random_walks
 
 RATE = 1e-3
 
@@ -57,24 +59,26 @@ def test_glove_gradient():
 @pytest.mark.parametrize("length", [2, 11, 40])
 def test_skip_gram_gradient_is_word2vecs_despite_merging_and_sharing(length):
     tokens, closeness = (
-        np.random.default_rng(1).integers(6, size=length, dtype=np.int32),
+        np.random.default_rng(1).choice(np.int32([0, 1, RUN_LENGTH, RUN_LENGTH + 1]), length),
         np.array([0, 1, 0.6, 0.3]),
     )
+
+    negatives, shares = np.int32([2, RUN_LENGTH + 2]), [0.7, 0.3]
 
     def loss(both):
         v, c = both
         return -sum(
-            closeness[abs(i - j)] * (log_expit(v[a] @ c[b]) + 5 * log_expit(-v[a] @ c[6]))
+            closeness[abs(i - j)] * (log_expit(v[a] @ c[b]) + 5 * log_expit(-c[negatives] @ v[a]) @ shares)
             for i, a in enumerate(tokens)
             for j, b in enumerate(tokens)
             if abs(i - j) <= 3
         )
 
-    both, rate = normal(2, 7, 4), RATE / length
-    train_sequences(
-        *both, tokens, np.array([0, length]), closeness, np.int32([6]), rate, np.random.default_rng(0)
-    )
-    assert_steps_down(loss, normal(2, 7, 4), both, rate)
+    both, rate = normal(2, RUN_LENGTH + 3, 2), RATE / length
+    for lane, context_lane in np.ndindex(LANES, 2):
+        noise = np.full((3, 8), negatives[context_lane]), shares[context_lane]
+        train_sequences(*both, tokens, np.array([0, length]), closeness, rate, lane, context_lane, *noise)
+    assert_steps_down(loss, normal(2, RUN_LENGTH + 3, 2), both, rate)
 
 
 @pytest.mark.parametrize(("p", "q"), [(1.0, 1.0), (0.25, 4.0), (4.0, 0.5), (1.0, 1e-4), (1e3, 1e3)])

@@ -4,21 +4,18 @@ import pytest
 from scipy.linalg import svdvals
 
 from samgep import InputError, mce
-from samgep.mce import _diffusion
-from samgep.mce._methods import GRAPH_METHODS, METHODS
+from samgep.mce._methods import GRAPH_METHODS, METHODS, default_settings
 
 PLANTED = [
     ("diffusion", {}),
     ("svd", {"dimensions": 6}),
     ("node2vec", {}),
-    ("node2vec", {"p": 4, "q": 0.5, "threads": 2}),
+    ("node2vec", {"p": 4, "q": 0.5}),
     ("line", {"order": "first", "epochs": 20}),
     ("line", {"order": "second", "epochs": 20}),
-    ("line", {"epochs": 20, "threads": 2}),
+    ("line", {"epochs": 20}),
     ("glove", {}),
-    ("glove", {"threads": 2}),
     ("skip-gram", {}),
-    ("skip-gram", {"threads": 2}),
     ("pmi-svd", {}),
 ]
 
@@ -45,8 +42,10 @@ def test_the_seed_fixes_the_vectors(train, method):
     assert method.endswith("svd") or not np.array_equal(first, other)
 
 
-def test_diffusion_is_the_same_on_any_number_of_threads(train):
-    np.testing.assert_array_equal(train("diffusion").vectors, train("diffusion", threads=3).vectors)
+@pytest.mark.parametrize("method", [name for name in METHODS if "threads" in default_settings(name)])
+def test_the_vectors_are_the_same_on_any_number_of_threads(train, method):
+    one, three = (train(method, dimensions=16, threads=threads).vectors for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7, 300])
@@ -61,7 +60,7 @@ def test_diffusion_equals_repeated_lazy_steps(steps):
     )
     weights = np.where(graph.hierarchy.toarray(), 1, 0.1) * graph.adjacency.toarray()
     degrees = weights.sum(axis=1, keepdims=True)
-    noise = np.random.default_rng(0).spawn(1)[0].standard_normal((200, 8), dtype=np.float32)
+    noise = np.random.default_rng(0).standard_normal((200, 8), dtype=np.float32)
     expected = np.linalg.matrix_power((np.eye(200) + weights / degrees) / 2, steps) @ (
         noise / np.sqrt(degrees)
     )
@@ -70,7 +69,7 @@ def test_diffusion_equals_repeated_lazy_steps(steps):
     np.testing.assert_allclose(mce.diffusion(graph, dimensions=8, steps=steps).vectors, expected, atol=1e-3)
 
 
-def test_diffusion_takes_the_steps_that_the_spectrum_calls_for(monkeypatch):
+def test_diffusion_takes_the_steps_that_the_spectrum_calls_for():
     size = 2500
     ring = mce.Graph.from_edges(
         pd.DataFrame({"source": np.arange(size), "target": np.arange(1, size + 1) % size})
@@ -79,7 +78,7 @@ def test_diffusion_takes_the_steps_that_the_spectrum_calls_for(monkeypatch):
     expected = next(
         t for t in 2 ** np.arange(13) if (decay ** (2 * t)).sum() ** 2 <= 50 * (decay ** (4 * t)).sum()
     )
-    assert _diffusion._steps_for(ring.adjacency.astype(np.float32) / 2, ring.degrees, 128) == expected
+    np.testing.assert_array_equal(mce.diffusion(ring).vectors, mce.diffusion(ring, steps=expected).vectors)
 
 
 def test_lanczos_finds_the_leading_singular_values(planted_edges, monkeypatch):

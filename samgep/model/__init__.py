@@ -1,4 +1,4 @@
-"""The SAMGEP estimator and its file format, and GLS by formula."""
+"""The SAMGEP estimator and its file format, and gls and glm by formula."""
 
 from samgep.model._encoding import Encoding as Encoding
 from samgep.model._estimator import SAMGEP, cross_fit, load
@@ -8,14 +8,16 @@ from samgep.model._regressions import predict_with_fits as predict_with_fits, re
 from samgep.model._summary import Summary
 from samgep.model._threads import one_core as one_core
 from samgep.model.members import Regression as Regression
-from samgep.model.regression import GLSResult, gls
+from samgep.model.regression import GLMResult, GLSResult, glm, gls
 
 __all__ = [
     "SAMGEP",
+    "GLMResult",
     "GLSResult",
     "PaperSAMGEP",
     "Summary",
     "cross_fit",
+    "glm",
     "gls",
     "load",
 ]

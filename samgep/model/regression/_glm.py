@@ -9,7 +9,8 @@ from scipy import special
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError, listed
-from samgep.model.regression._glm_data import GLMData, read_glm_data
+from samgep.model.regression._glm_input import GLMRows, read_glm_rows
+from samgep.model.regression._glm_refits import covariance_of
 from samgep.model.regression._glm_result import ESTIMATE_DISPERSION, NOT_OVERDISPERSED, GLMResult
 from samgep.model.regression._glm_solver import (
     SEPARATION_NOISE,
@@ -19,7 +20,6 @@ from samgep.model.regression._glm_solver import (
     solve,
     solve_with_theta,
 )
-from samgep.model.regression._glm_tests import covariance_of
 from samgep.model.regression._input import by_row, orthonormalise
 
 FAMILIES = ("gaussian", "binomial", "poisson", "quasi-poisson", "negative-binomial")
@@ -59,7 +59,7 @@ def glm(
         [5.0]
     """
     family = _family_named(family)
-    data = read_glm_data(formula, frame, family, weights, patient)
+    data = read_glm_rows(formula, frame, family, weights, patient)
     names = pd.Index(data.encoder.names)
     used = slice(None) if data.weights.all() else data.weights > 0
     basis, to_terms = orthonormalise(data.design[used], data.encoder.names)
@@ -120,7 +120,7 @@ def _family_named(name: object) -> str:
     return by_letters[letters]
 
 
-def _separation_message(problem: Problem, data: GLMData, position: Ints) -> str:
+def _separation_message(problem: Problem, data: GLMRows, position: Ints) -> str:
     """Blame the first term that, with those before it, predicts some outcomes perfectly."""
     response = data.encoder.formula.response
     assert response

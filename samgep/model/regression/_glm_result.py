@@ -10,12 +10,12 @@ import pandas as pd
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 from samgep.model.regression._fit import NUMBER, Fit, two_sided_quantile
-from samgep.model.regression._glm_data import GLMData
+from samgep.model.regression._glm_input import GLMRows
+from samgep.model.regression._glm_refits import between, profile_limits, sequential
 from samgep.model.regression._glm_solver import (
     Solution,
     solve,
 )
-from samgep.model.regression._glm_tests import between, profile_limits, sequential
 from samgep.model.regression._input import by_row
 
 ESTIMATE_DISPERSION = ("gaussian", "quasi-poisson")
@@ -48,7 +48,7 @@ class GLMResult(Fit):
     dispersion: float
     theta: float | None
     theta_se: float | None
-    data: GLMData
+    data: GLMRows
     # On the rows with a positive weight, in an orthonormal basis that `to_terms` turns into the terms.
     solution: Solution
     clusters: Ints | None

@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from samgep._errors import InputError
 from samgep.model.regression._fit import NUMBER, Fit, two_sided_quantile, wald_test
-from samgep.model.regression._gls_data import GLSData, read_gls_data
+from samgep.model.regression._gls_input import GLSRows, read_gls_rows
 from samgep.model.regression._gls_intervals import variance_intervals
 from samgep.model.regression._input import by_row, orthonormalise
 from samgep.model.regression._nesting import require_same_rows, spans, testable
@@ -47,7 +47,7 @@ class GLSResult(Fit):
     power: float
     at_bound: bool
     normalized_resid: pd.Series
-    data: GLSData
+    data: GLSRows
 
     @property
     def nobs(self) -> int:
@@ -206,12 +206,12 @@ def gls(
     method = str(method).upper()
     if method not in ("ML", "REML"):
         raise InputError(f"The method is 'REML' or 'ML', not {method!r}.")
-    data = read_gls_data(formula, frame, patient, time, variance_power)
+    data = read_gls_rows(formula, frame, patient, time, variance_power)
     return _fit(data, frame[data.encoder.formula.columns], patient, time, variance_power, method)
 
 
 def _fit(
-    data: GLSData,
+    data: GLSRows,
     frame: pd.DataFrame,
     patient: str | None,
     time: str | None,

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from samgep._arrays import Floats
-from samgep.model.regression._gls_data import GLSData
+from samgep.model.regression._gls_input import GLSRows
 
 # Of finite differences: small enough for the curvature to be constant, and far above rounding error.
 RELATIVE_STEP = 2e-4
@@ -24,7 +24,7 @@ class Scale(NamedTuple):
 
 
 def variance_intervals(
-    data: GLSData, estimates: dict[str, float], reml: bool, quantile: float
+    data: GLSRows, estimates: dict[str, float], reml: bool, quantile: float
 ) -> pd.DataFrame:
     """Estimate, low and high of sigma, and of phi and the power if they are among the `estimates`."""
     from statsmodels.tools.numdiff import approx_hess3

@@ -16,7 +16,7 @@ WHOLE_ENOUGH = 1e-3
 
 
 @dataclass(frozen=True)
-class GLMData:
+class GLMRows:
     """The complete rows. For a binomial fit, `response` is a share of `trials`, which `weights` include."""
 
     position: Ints  # in the user's frame
@@ -31,9 +31,9 @@ class GLMData:
     missing_note: str
 
 
-def read_glm_data(
+def read_glm_rows(
     formula: str, frame: pd.DataFrame, family: str, weights: str | None, patient: str | None
-) -> GLMData:
+) -> GLMRows:
     parsed = read_formula("glm", formula, frame)
     assert parsed.response
     given = np.ones(len(frame)) if weights is None else _weights(column(frame, weights))
@@ -48,7 +48,7 @@ def read_glm_data(
         response, trials = reader.numbers(design, family), np.ones(len(prior))
     # Only a model with no dispersion to estimate can have a coefficient for every row.
     check_size(design, np.count_nonzero(prior) - (family not in ("binomial", "poisson")))
-    return GLMData(
+    return GLMRows(
         position=position,
         design=design.matrix,
         response=response,

@@ -16,7 +16,7 @@ GAP_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class GLSData:
+class GLSRows:
     """The rows that a formula is fitted to, sorted by patient and time."""
 
     position: Ints  # in the user's frame
@@ -39,9 +39,9 @@ class GLSData:
         return (scaled - carried * np.roll(scaled, 1, axis=0)) / fresh, -float(np.log(scale * fresh).sum())
 
 
-def read_gls_data(
+def read_gls_rows(
     formula: str, frame: pd.DataFrame, patient: str | None, time: str | None, variance_power: str | None
-) -> GLSData:
+) -> GLSRows:
     parsed = read_formula("gls", formula, frame)
     assert parsed.response
     if parsed.offsets:
@@ -72,7 +72,7 @@ def read_gls_data(
     if (repeated := later & (gap == 0)).any():
         earlier, row = position[np.argmax(repeated) - np.array([1, 0])]
         raise InputError(f"Duplicate patient and time: {rows.describe(row)} repeats row {earlier + 1}.")
-    return GLSData(
+    return GLSRows(
         position=position,
         design=design.matrix.T.take(order, axis=1).T,
         response=design.response[order],

@@ -26,7 +26,7 @@ def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumu
     if missing := [name for name in CURVE_COLUMNS if name not in table]:
         raise InputError(f"This is not a curve: the table has no column {listed(missing)}.")
     figure, ax = panel(ax, (5.6, 4.0))
-    by = [name for name in table if name not in (*CURVE_COLUMNS, "method")]
+    by = [name for name in table if name not in (*CURVE_COLUMNS, "method", "se")]
     table = table.assign(method=table.get("method", "corrected"))
     keys = []
     for number, (values, group) in enumerate(

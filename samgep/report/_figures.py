@@ -22,6 +22,9 @@ COLOURS = (
     "#332288",
     "#8C510A",
 )
+# By this mark a command knows its own earlier figure, which it may replace.
+MAKER = "samgep, with Matplotlib"
+_MAKER_FIELDS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
 TRUTH = "#222222"
 HEADLINE_METRICS = ("auc", "f1", "abc_cdf_gain", "abc_count_gain")
 
@@ -67,6 +70,7 @@ def save_figure(figure: Figure, path: StrPath) -> None:
     """Write the figure, whole or not at all, in the format of the file's ending, and close it."""
     try:
         with atomic_path(path) as scratch:
-            figure.savefig(scratch, dpi=130)
+            field = _MAKER_FIELDS.get(scratch.suffix.lower())
+            figure.savefig(scratch, dpi=130, **({"metadata": {field: MAKER}} if field else {}))
     finally:
         plt.close(figure)

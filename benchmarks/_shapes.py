@@ -1,0 +1,113 @@
+"""Simulated cohorts of shapes that the open real cohorts lack. Every row is labelled.
+
+Each generator takes a random generator and a number of patients, and returns a table of `patient`,
+`time`, `label` and the features. None of them follows SAMGEP's own model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Stacked records of consecutive periods."""
+
+    patient: np.ndarray
+    time: np.ndarray
+    rng: np.random.Generator
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, patients: int, shortest: int, longest: int) -> "Rows":
+        lengths = rng.integers(shortest, longest + 1, patients)
+        patient = np.repeat(np.arange(patients), lengths)
+        return cls(patient, np.arange(len(patient)) - (np.cumsum(lengths) - lengths)[patient], rng)
+
+    def per_patient(self, columns: int = 1) -> np.ndarray:
+        """Standard normal values that are constant within a patient."""
+        return self.rng.standard_normal((self.patient[-1] + 1, columns))[self.patient]
+
+    def drifting(self, columns: int, memory: float, between: float) -> np.ndarray:
+        """Standard normal series: AR(1) about a patient's own level, which has `between` of the variance."""
+        series = self.rng.standard_normal((len(self.time), columns))
+        for time in range(1, self.time.max() + 1):
+            rows = np.flatnonzero(self.time == time)
+            series[rows] = memory * series[rows - 1] + np.sqrt(1 - memory**2) * series[rows]
+        return np.sqrt(between) * self.per_patient(columns) + np.sqrt(1 - between) * series
+
+    def table(self, label: np.ndarray, features: np.ndarray) -> pd.DataFrame:
+        columns = {f"x{number}": column for number, column in enumerate(features.T)}
+        return pd.DataFrame({"patient": self.patient, "time": self.time, "label": label * 1.0} | columns)
+
+
+def laboratory(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """2 to 10 visits. Eight measures in their own units, some skewed, follow a slowly worsening disease."""
+    rows = Rows.draw(rng, patients, 2, 10)
+    severity = rows.drifting(1, 0.8, 0.6) + 0.08 * rows.time[:, None]
+    loadings = np.array([0.8, -0.6, 0.5, 0.4, -0.3, 0.0, 0.0, 0.0])
+    levels = loadings * severity + 0.8 * rows.drifting(8, 0.3, 0.5) + 0.4 * rows.drifting(1, 0.5, 0.5)
+    levels[:, ::2] = np.exp(0.8 * levels[:, ::2])
+    measures = np.array([0, 3.5, 0, 140, 0, 37, 0, 250]) + levels * [1.5, 0.4, 90, 4, 0.02, 0.5, 900, 60]
+    measures[:, [3, 7]] = measures[:, [3, 7]].round().clip(0)
+    return rows.table(severity[:, 0] + 0.4 * rng.standard_normal(len(severity)) > 1, measures)
+
+
+def vital_signs(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """The state needs two abnormal signs of four, and two of them are abnormal when either high or low."""
+    rows = Rows.draw(rng, patients, 4, 16)
+    true = rows.drifting(10, 0.7, 0.3)
+    abnormal = (np.abs(true[:, :2]) > 1.1).sum(axis=1) + (true[:, 2] > 0.7) + (true[:, 3] < -0.7)
+    return rows.table(abnormal >= 2, 80 + 12 * (true + 0.35 * rng.standard_normal(true.shape)))
+
+
+def needle(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """The level of one measure decides the state. Sixty others are noise that persists within a patient."""
+    rows = Rows.draw(rng, patients, 3, 10)
+    measures = rows.drifting(61, 0.5, 0.5)
+    return rows.table(rng.random(len(measures)) < expit(2.5 * measures[:, 0] - 2), measures)
+
+
+def rare_codes(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """2 to 8 admissions with about ten of 500 codes, in 25 conditions. The state is a chronic condition."""
+    rows = Rows.draw(rng, patients, 2, 8)
+    conditions = rows.drifting(25, 0.8, 0.7) + 0.5 * rows.drifting(1, 0.5, 0.8)
+    conditions[:, 1:3] = 0.6 * conditions[:, :1] + 0.8 * conditions[:, 1:3]
+    present = conditions > 0.8
+    popularity = 0.2 / (1 + np.arange(500) // 25)
+    chance = popularity * (0.15 + 1.6 * present[:, np.arange(500) % 25])
+    return rows.table(present[:, 0], (rng.random(chance.shape) < chance) * 1)
+
+
+def persistent(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """The state seldom changes within a patient. Ten of 40 overdispersed counts are somewhat higher in it."""
+    rows = Rows.draw(rng, patients, 2, 12)
+    state = rows.drifting(1, 0.9, 0.85) > 0.5
+    effects = np.r_[np.linspace(1.0, 0.2, 10), np.zeros(30)]
+    log_rates = rng.normal(-1.3, 0.8, 40) + 0.7 * rows.drifting(40, 0.3, 0.5) + 0.5 * rows.per_patient()
+    return rows.table(state[:, 0], rng.poisson(np.exp(log_rates + effects * state)))
+
+
+def diagnosis(rng: np.random.Generator, patients: int, ever: float = 0.4) -> pd.DataFrame:
+    """Onset in 10 to 40 periods. A work-up marks it, and then the main code and drugs recur now and then."""
+    rows = Rows.draw(rng, patients, 10, 40)
+    risk = rows.per_patient()[:, 0]
+    onset = np.where(rng.random(patients) < ever, rng.integers(-5, 25, patients), 10**6)[rows.patient]
+    state, work_up = rows.time >= onset, np.abs(rows.time - onset) <= 1
+    rates = np.exp(rng.normal(-3, 0.8, 80) + 0.7 * rows.per_patient(80) + 0.5 * risk[:, None])
+    rates[:, :4] *= 1 + state[:, None] * np.array([6, 3, 2, 1])
+    rates[:, 4:8] *= 1 + 8 * work_up[:, None]
+    return rows.table(state, rng.poisson(rates))
+
+
+# Each generator with its phenotype.
+SHAPES: dict[str, tuple[Callable[[np.random.Generator, int], pd.DataFrame], str]] = {
+    "laboratory": (laboratory, "relapsing"),
+    "vital signs": (vital_signs, "relapsing"),
+    "needle": (needle, "relapsing"),
+    "rare codes": (rare_codes, "relapsing"),
+    "persistent": (persistent, "relapsing"),
+    "diagnosis": (diagnosis, "onset"),
+}

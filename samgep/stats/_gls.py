@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from samgep._arrays import Bools, Floats
+from samgep.stats._gls_coefficients import least_squares_step
 from samgep.stats._gls_rows import Rows, arrange
-from samgep.stats._gls_steps import least_squares_step, variance_step
+from samgep.stats._gls_variance import variance_step
 
 # A fit has converged when a step gains less deviance than this, and the next should gain less than that.
 LAST_GAIN, NEXT_GAIN = 1e-9, 1e-14

@@ -242,8 +242,7 @@ class Cohort:
         chosen = self._among(patients)
         if not chosen.any():
             raise InputError("No patient was selected.")
-        kept = chosen[self.row_patient]
-        rows = np.flatnonzero(kept)
+        rows = np.flatnonzero(chosen[self.row_patient])
         input_rows, order = np.unique(self._order[rows], return_inverse=True)
         log = self.review_log
         if log is not None:
@@ -256,7 +255,9 @@ class Cohort:
             patients=self.patients[chosen],
             baseline=self.baseline[chosen],
             offsets=np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])]),
-            observation=None if self.observation is None else self.observation.select(chosen, kept),
+            observation=None
+            if self.observation is None
+            else self.observation.select(chosen, self.row_patient),
             review_log=None if log is None or log.empty else log,
             _order=order,
             _keys=self._keys.iloc[input_rows],
@@ -311,13 +312,15 @@ class Cohort:
     def fingerprint(self) -> str:
         """A hash of the content, whatever the order of the input's rows and columns."""
         digest = hashlib.sha1(repr((self.features, self.phenotype)).encode(), usedforsecurity=False)
-        tables = [self.baseline.reset_index(), self.review_log]
+        tables = [pd.DataFrame({"patient": self.patients}), self.baseline, self.review_log]
         if (observation := self.observation) is not None:
             digest.update(str(observation.period).encode())
             tables += [observation.patients, observation.pieces, observation.varying, observation.events]
         for table in tables:
             if table is not None and table.size:
-                digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+                digest.update(
+                    pd.util.hash_pandas_object(table.sort_index(axis=1), index=False).to_numpy().tobytes()
+                )
         counts = self.counts if self.counts.has_sorted_indices else self.counts.sorted_indices()
         arrays = (self.offsets, self.time, self.labels, self.chart_labels, self.utilization)
         for array in (*arrays, counts.indptr, counts.indices):

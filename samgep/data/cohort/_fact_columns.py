@@ -26,7 +26,8 @@ CHART_LABEL = "chart_label"
 INFERRED_BOUNDS = ("start", "end", "both")
 _NAME_BYTES = (200, 8_000)  # in one cell: the usual amount, and about the most
 _NAME_COPIES = 30
-_EMPTY = {*MISSING, "0", "0.0"}  # fillna(0) is a common step
+NOTHING = "none"  # not an empty cell, for which dropna() or na.omit() would drop the row
+_EMPTY = {NOTHING, *MISSING}
 
 
 def observation_columns(observation: Observation, row_patient: Ints) -> dict[str, Any]:

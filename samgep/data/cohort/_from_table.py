@@ -157,7 +157,7 @@ def _covariates(frame: pd.DataFrame, layout: Layout, rows: Rows, order: Ints, fi
     first_rows[order] = order[first]
     columns = {}
     for name in layout.covariates:
-        values = restore_covariate(frame[name], layout.study.covariates.get(str(name), {}))
+        values = restore_covariate(frame[name], layout.study.describes(name))
         varies = rows.varies(values, first_rows)
         if not layout.study.period:
             rule = "a covariate is constant within a patient, unless the cohort was built from events"
@@ -172,7 +172,7 @@ def vet_features(cohort: "Cohort", study: Study) -> None:
     if cohort.features_vouched:
         return
     refuse_non_features(cohort.counts, cohort.features, cohort.row_patient, cohort.labels)
-    if lost := [name for name in study.covariates if name not in cohort.baseline]:
+    if lost := [name for name in study.covariates if not find_columns(cohort.baseline, [name], False)]:
         changes = (cohort.counts[1:] - cohort.counts[:-1])[~cohort.is_first[1:]]
         steady = np.setdiff1d(cohort.counts.indices, changes.indices)
         if len(steady) and cohort.n_rows > cohort.n_patients:

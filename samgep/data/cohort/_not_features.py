@@ -84,7 +84,9 @@ def _id_or_date(name: str, values: Floats, row_patient: Ints) -> str | None:
         return "a date or a serial number"
     if (
         least >= _LARGE
-        and pd.to_datetime(distinct.astype(np.int64), format="%Y%m%d", errors="coerce").notna().all()
+        and pd.to_datetime(distinct.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+        .notna()
+        .all()
     ):
         return "a date" if least >= _YEARS[0] * 10_000 else None
     return None

@@ -63,8 +63,9 @@ class Observation:
         last = np.append(first[1:], len(self.pieces)) - 1
         return self.pieces["start"].to_numpy()[first], self.pieces["stop"].to_numpy()[last]
 
-    def select(self, patients: Bools, rows: Bools) -> Self:
-        position = np.cumsum(rows) - 1
+    def select(self, patients: Bools, row_patient: Ints) -> Self:
+        rows = patients[row_patient]
+        position, owners = np.cumsum(rows) - 1, row_patient[self.pieces["row"]]
 
         def of_kept_rows(table: pd.DataFrame) -> pd.DataFrame:
             kept = table[rows[table["row"]]].reset_index(drop=True)
@@ -74,7 +75,7 @@ class Observation:
             self,
             patients=self.patients[patients].reset_index(drop=True),
             pieces=of_kept_rows(self.pieces),
-            varying=self.varying[rows[self.pieces["row"]]].reset_index(drop=True),
+            varying=that_vary(self.varying[patients[owners]], owners[patients[owners]]),
             events=of_kept_rows(self.events),
         )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Floats, Ints
+from samgep._columns import find_columns
 from samgep._errors import InputError
 from samgep.data.cohort import _fact_columns as facts
 from samgep.data.cohort._cohort_columns import Rows
@@ -35,8 +36,10 @@ def read_observation(
     is_first = np.diff(row_patient, prepend=-1) > 0
     # Only a patient's first row may start before its period, by taking on skipped periods.
     early = ~is_first & (opens < time - _SLACK)
+    # One row may start late, after a gap, but not all of them.
+    late = (opens > time + 1 + _SLACK) | ((opens > time + 1 - _SLACK).all() and not is_first.all())
     astray = np.empty(len(order), bool)
-    astray[order] = (time % 1 != 0) | early | (opens > time + 1 + _SLACK) | (closes < time - _SLACK)
+    astray[order] = (time % 1 != 0) | early | late | (closes < time - _SLACK)
     rows.refuse(
         astray,
         rows.time,
@@ -110,14 +113,15 @@ def _pieces(
     pieces.loc[listed, ["start", "stop"]] = np.column_stack(_bounds(lines, facts.SPANS))
     covariates = covariates.iloc[row].reset_index(drop=True)
     changes = pd.DataFrame([line[2] for line in lines], index=listed, dtype=object)
-    for name in changes.columns.intersection(covariates.columns):
-        covariates[name] = _with_changes(covariates[name], changes[name].dropna(), place, study)
+    for recorded, values in changes.items():
+        for name in find_columns(covariates, [recorded], required=False):
+            covariates[name] = _with_changes(covariates[name], values.dropna(), place, study)
     return pieces, covariates
 
 
 def _with_changes(values: pd.Series, changes: pd.Series, place: Ints, study: Study) -> pd.Series:
     """A covariate with the values that it takes after a change within a row. The column has those before."""
-    description = study.covariates.get(str(values.name), {})
+    description = study.describes(values.name)
     opening = changes[place[changes.index] == 0]
     before = values[opening.index]
     if values.dtype.kind in "iuf":

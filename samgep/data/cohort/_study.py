@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._errors import InputError
+from samgep.data.tables import fold
 
 STUDY = "samgep_study"
 FORMAT = 1
@@ -39,6 +40,10 @@ class Study:
     def __str__(self) -> str:
         stated = {name: value for name, value in asdict(self).items() if value}
         return compact_json({"format": FORMAT, **stated})
+
+    def describes(self, covariate: Hashable) -> dict[str, list[Any]]:
+        """A covariate's description, in whatever letter case it is asked for."""
+        return {fold(name): known for name, known in self.covariates.items()}.get(fold(str(covariate)), {})
 
     @classmethod
     def parse(cls, texts: Iterable[Any]) -> Self:

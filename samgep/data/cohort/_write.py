@@ -46,7 +46,7 @@ def fact_columns(cohort: "Cohort") -> dict[str, Any]:
         columns[facts.REVIEW] = facts.review_column(log, positions, cohort.row_patient)
     if cohort.names:
         columns[facts.NAMES] = facts.names_column(cohort.names, cohort.n_rows)
-    columns = {name: cells for name, cells in columns.items() if pd.notna(cells).any()}
+    columns = {name: _filled(cells) for name, cells in columns.items() if pd.notna(cells).any()}
     if columns or covariates or cohort.phenotype:
         study = Study(
             period=None if observation is None else str(observation.period),
@@ -58,6 +58,12 @@ def fact_columns(cohort: "Cohort") -> dict[str, Any]:
         )
         columns[STUDY] = pd.Categorical.from_codes(np.zeros(cohort.n_rows, np.int8), [str(study)])
     return columns
+
+
+def _filled(cells: Any) -> Any:
+    if not isinstance(cells, pd.Categorical):
+        return cells
+    return cells.add_categories(facts.NOTHING).fillna(facts.NOTHING)
 
 
 def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:

@@ -1,11 +1,12 @@
 """A cohort that knows what was left out of it."""
 
 import textwrap
-from typing import cast
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from samgep._errors import InputError
 from samgep.data.cohort import Cohort, Observation
 from samgep.data.events._reviewers import describe_agreement
 
@@ -22,12 +23,12 @@ class EventCohort(Cohort):
     @property
     def index_dates(self) -> pd.Series:
         """When each patient's period 0 opens."""
-        index = cast(Observation, self.observation).patients["index"]
+        index = self._observed().patients["index"]
         return pd.Series(index.to_numpy(), self.patients, name="index_date")
 
     def calendar(self) -> pd.DataFrame:
         """Each row's `patient` and `time`, and its period: from `start`, up to but not including `end`."""
-        period = cast(Observation, self.observation).period
+        period = self._observed().period
         origin, numbers = self.index_dates.to_numpy()[self.row_patient], self.time.astype(np.int64)
         return self.table(start=period.opening(origin, numbers), end=period.opening(origin, numbers + 1))
 
@@ -39,17 +40,21 @@ class EventCohort(Cohort):
             lines.append(f"{count:>12,} {what}: {reason}{such_as}")
         return "\n".join(lines)
 
-    def _remarks(self) -> list[str]:
-        observation = cast(Observation, self.observation)
-        patients, remarks = observation.patients, []
-        if deaths := patients["died"].sum():
-            remarks.append(f"Follow-up ended in death for {deaths:,} patients.")
-        if inferred := (patients["inferred_start"] | patients["inferred_end"]).sum():
-            remarks.append(
-                f"Follow-up starts or ends at an event, for want of a date, for {inferred:,} patients."
-            )
-        if varying := ", ".join(observation.varying):
-            remarks.append(f"Covariates that vary in time: {varying}.")
+    def _observed(self) -> Observation:
+        if self.observation is None:
+            raise InputError("This cohort was not built from events, so it has no calendar.")
+        return self.observation
+
+    def _remarks(self) -> Iterator[str]:
+        if (timeline := self.timeline) is not None:
+            if deaths := (timeline.exit == "death").sum():
+                yield f"Follow-up ended in death for {deaths:,} patients."
+            if inferred := (timeline.inferred_start | timeline.inferred_end).sum():
+                yield f"For want of a date, follow-up starts or ends at an event for {inferred:,} patients."
+            if timeline.varying:
+                yield f"Covariates that vary in time: {', '.join(timeline.varying)}."
+        if self.chart_labels is not None:
+            charts = len(np.unique(self.row_patient[~np.isnan(self.chart_labels)]))
+            yield f"{charts:,} charts have one answer, and no dates."
         if self.agreement:
-            remarks.append(describe_agreement(self.agreement))
-        return remarks
+            yield describe_agreement(self.agreement)

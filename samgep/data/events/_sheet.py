@@ -78,6 +78,9 @@ def read_sheet(
     dropped.add_named(
         "charts", "listed, but not read", pd.Index(rows["patient"]).difference(rows["patient"][done])
     )
+    readings = [rows[name].astype(str) for name in ("patient", "reviewer") if name in rows]
+    half_read = (flags["reviewed"] == 0) & done.groupby(readings, dropna=False).transform("any")
+    refuse_rows(title, rows, half_read, "says that the chart was not read, but another row says that it was")
     rows, agreement = one_reading(rows[done], title)
     return Sheet(title, rows, dated, log, agreement)
 

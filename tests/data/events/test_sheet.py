@@ -1,0 +1,115 @@
+"""The chart-review sheet: who read what, and the columns that could change its meaning."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from samgep import Cohort, InputError, cohort_from_events
+from samgep.data import apply_review
+
+
+def table(header, *rows):
+    return pd.DataFrame([row.split(",") for row in rows], columns=header.split(","))
+
+
+def marks(cohort, values):
+    text = pd.Series(values).map({0: "0", 1: "1"}).fillna("?")
+    return text.groupby(cohort.row_patient).sum().tolist()
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    events = pd.DataFrame({"patient": [1, 2, 3, 4], "date": "2020-01-05", "code": "A"})
+    return Cohort(cohort_from_events(events, start="2020-01-01", end="2020-03-31").to_frame())
+
+
+def test_each_rounds_sheet_adds_its_labels_and_its_draws(cohort):
+    header = "patient,round,probability,follow_up_start,reviewed,start,notes"
+    first = table(header, "3,1,0.5,2020-01-01,yes,2020-02-03,", "3,,,,,2020-02-20,", "1,1,0.5,2020-01-01,,,")
+    second = table(header, "2,2,0.25,2020-01-01,yes,,nothing found")
+    once = apply_review(cohort, first)
+    assert "1 charts: listed, but not read ('1')" in once.summary()
+    twice = Cohort(apply_review(once, second).to_frame())
+    assert marks(twice, twice.labels) == ["???", "000", "010", "???"] and len(twice.timeline.events) == 2
+    assert twice.review_log.to_numpy().tolist() == [[3, 1, 0.5], [1, 1, 0.5], [2, 2, 0.25]]
+    corrected = apply_review(twice, table("patient,date", "3,2020-03-03"))
+    assert marks(corrected, corrected.labels)[2] == "001" and len(corrected.timeline.events) == 1
+
+
+@pytest.mark.parametrize(
+    ("times", "found"),
+    [
+        ([0.0, 0.1, 0.2, 0.4], 0.3 - 0.1),
+        (pd.to_datetime(["2020-01", "2020-02", "2020-03", "2020-05"]), "2020-03-31"),
+    ],
+)
+def test_a_plain_tables_row_covers_one_step(times, found):
+    plain = Cohort(pd.DataFrame({"patient": 1, "time": times, "A": 1}))
+    assert_array_equal(
+        apply_review(plain, pd.DataFrame({"patient": [1], "date": found})).labels, [0, 0, 1, 0]
+    )
+
+
+READINGS = ("1,ann,2020-02-03", "1,Bo,2020-02-03", "2,ann,", "2,bo,", "3,ann,2020-01-10", "3,bo,", "4,ann,")
+
+
+def test_reviewers_who_disagree_are_named_with_their_agreement(cohort):
+    with pytest.raises(InputError, match=r"disagree on patient '3'\..*3 charts.*on 2 .*kappa.* 0\.40"):
+        apply_review(cohort, table("patient,reviewer,date", *READINGS))
+
+
+def test_a_consensus_settles_a_conflict_and_agreed_events_count_once(cohort):
+    read = apply_review(cohort, table("patient,reviewer,date", *READINGS, "3,consensus,2020-03-10"))
+    assert marks(read, read.labels) == ["010", "000", "001", "000"] and len(read.timeline.events) == 2
+    assert Cohort(read.to_frame()).agreement == {"charts": 3, "agreed": 2, "kappa": 0.4}
+
+
+def test_one_answer_for_each_chart_makes_no_labels(cohort):
+    read = apply_review(cohort, table("patient,ever,by", "1,yes,", "2,no,2020-02-10", "3,,"))
+    for kept in read, Cohort(read.to_frame()):
+        assert marks(kept, kept.chart_labels) == ["111", "00?", "???", "???"] and np.isnan(kept.labels).all()
+    assert marks(read, read.keep_labels([2]).chart_labels) == ["???", "00?", "???", "???"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "message"),
+    [
+        ("phenotype", ["relapse", "infection", ""], "several kinds of event"),
+        ("Event type", ["relapse", "death", ""], "several kinds of event"),
+        ("status", ["confirmed", "ruled out", ""], "might change what a row means"),
+        ("ruled_out", ["", "x", ""], "might change what a row means"),
+        ("status", ["done", "done", "to do"], "might change what a row means"),
+        ("remark", ["", "Ruled out", ""], "might change what a row means"),
+        ("relapse", ["yes", "no", "no"], "might change what a row means"),
+        ("date_2", ["2020-03-01", "", ""], "has more dates"),
+        ("relapse_date", ["", "", "2020-03-01"], "has more dates"),
+    ],
+)
+def test_a_column_that_could_change_a_rows_meaning_is_named(cohort, column, cells, message):
+    sheet = table("patient,date", "1,2020-02-03", "2,2020-02-05", "3,").assign(**{column: cells})
+    with pytest.raises(InputError, match=f"column '{column}', .*{message}"):
+        apply_review(cohort, sheet)
+
+
+def test_harmless_columns_are_only_reported(cohort):
+    sheet = table(
+        "patient,date,phenotype,status,relapse,review date,severity,notes",
+        "1,2020-02-03,relapse,confirmed,yes,2024-01-01,mild,infection ruled out first",
+        "2,,,,no,2024-01-02,,",
+    )
+    assert "6 review columns: not used" in apply_review(cohort, sheet).summary()
+
+
+@pytest.mark.parametrize(
+    ("sheet", "message"),
+    [
+        (table("patient,event,date", "1,yes,2020-02-03", "1,no,"), "row 2 .*another row of that patient"),
+        (table("patient,ever", "1,yes", "1,no"), "another row of that patient"),
+        (table("patient,reviewed,date", "1,no,", "1,,2020-02-03"), "not read, but another row"),
+        (table("patient,date", "1,1900-01-01"), "placeholder"),
+    ],
+)
+def test_contradictions_are_named(cohort, sheet, message):
+    with pytest.raises(InputError, match=message):
+        apply_review(cohort, sheet)

@@ -11,6 +11,7 @@ from samgep.estimate._shortcuts import (
     mean_episodes,
     rate_ratio,
 )
+from samgep.estimate.follow_up import implied_labels as implied_labels
 
 __all__ = [
     "Analysis",

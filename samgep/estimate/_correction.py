@@ -6,16 +6,13 @@ wrong the model is, so `labels - k * (predicted, reviewed - predicted, everyone)
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.optimize import isotonic_regression
 
 from samgep._arrays import Floats
-from samgep.estimate._textbook import Fit
-
-Scale = Literal["proportion", "count", "log"]
+from samgep.estimate.estimators import Fit, Scale
 
 # A calibrated model has k = 1; far larger values come from a few charts and only add noise.
 LARGEST_K = 1.5
@@ -26,11 +23,21 @@ FEWEST_DEGREES, MOST_DEGREES = 4.0, 1e12
 PATIENTS_AT_ONCE = 5000
 
 
+class Limits(NamedTuple):
+    """Estimates as they are reported."""
+
+    estimate: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Several estimates, each with what its interval needs."""
 
     value: Floats
+    scale: Scale
     cohort_variance: Floats
     """What would remain with every chart reviewed."""
     review_variance: Floats
@@ -39,6 +46,24 @@ class Estimate:
     gain: Floats
     """The share of the reviewed charts' own variance that the predictions removed."""
     degrees: Floats
+    covariance: Floats | None
+    """Of coefficients on the log scale; a curve has none."""
+
+    @property
+    def se(self) -> Floats:
+        unforeseen = UNSEEN_EVENTS * self.gain * self.step**2
+        return np.sqrt(self.cohort_variance + self.review_variance + unforeseen)
+
+    @property
+    def full_covariance(self) -> Floats:
+        """With the squares of `se` on its diagonal."""
+        assert self.covariance is not None
+        return self.covariance + np.diag(self.se**2 - np.diag(self.covariance))
+
+    @property
+    def p(self) -> Floats:
+        """Two-sided, against a coefficient of 0."""
+        return 2 * special.stdtr(self.degrees, -np.abs(self.value / self.se))
 
     def with_charts(self, now: int, then: int, patients: int) -> "Estimate":
         """What is expected with `then` charts instead of `now`, if the model gets no better."""
@@ -51,18 +76,22 @@ class Estimate:
             degrees=self.degrees * then / now,
         )
 
-    def interval(self, scale: Scale, confidence: float) -> tuple[Floats, Floats, Floats]:
-        """The estimate and its limits; a log scale is undone. Several bounded estimates are one curve."""
+    def interval(self, tail: float) -> Limits:
+        """Limits that each leave out the chance `tail`. A log scale is undone, except in `se`.
+
+        Several proportions or counts are one curve, which can only rise.
+        """
         variance = self.cohort_variance + self.review_variance
-        level = (1 + confidence) / 2
-        normal, student = special.ndtri(level), special.stdtrit(self.degrees, level)
-        if scale == "log":
-            margin = student * np.sqrt(variance + UNSEEN_EVENTS * self.gain * self.step**2)
-            return np.exp(self.value), np.exp(self.value - margin), np.exp(self.value + margin)
+        normal, student = -special.ndtri(tail), -special.stdtrit(self.degrees, tail)
+        if self.scale == "log":
+            low, high = np.exp(self.value - student * self.se), np.exp(self.value + student * self.se)
+            return Limits(np.exp(self.value), self.se, low, high)
+
+        from scipy.optimize import isotonic_regression
 
         # Score intervals, binomial (Wilson's) or Poisson, at the sample size that the variance implies.
         # They allow for the skew of event counts; the t quantile allows for that of the model's errors.
-        bounded = scale == "proportion"
+        bounded = self.scale == "proportion"
         ceiling = 1.0 if bounded else np.inf
         value = np.clip(self.value, 0, ceiling)
         unit_variance = value * (1 - bounded * value)
@@ -77,7 +106,7 @@ class Estimate:
             np.clip(isotonic_regression(curve, weights=1 / dispersion).x, 0, ceiling)
             for curve in (value, *limits)
         )
-        return value, np.minimum(low, value), np.maximum(high, value)
+        return Limits(value, self.se, np.minimum(low, value), np.maximum(high, value))
 
 
 def census(fit: Fit, patients: int) -> Estimate:
@@ -85,7 +114,8 @@ def census(fit: Fit, patients: int) -> Estimate:
     blocks = (slice(first, first + PATIENTS_AT_ONCE) for first in range(0, patients, PATIENTS_AT_ONCE))
     variance = np.sum([(fit.influence_of(block) ** 2).sum(axis=0) for block in blocks], axis=0)
     none = np.zeros_like(variance)
-    return Estimate(fit.value, variance, none, fit.step, gain=none, degrees=none + MOST_DEGREES)
+    covariance = fit.influence.T @ fit.influence if fit.scale == "log" else None
+    return Estimate(fit.value, fit.scale, variance, none, fit.step, none, none + MOST_DEGREES, covariance)
 
 
 def uncorrected(fit: Fit, weights: Floats) -> Estimate:
@@ -117,13 +147,18 @@ def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Es
     degrees = np.divide(
         2 * (cohort + review) ** 2, spread, out=np.full_like(review, MOST_DEGREES), where=spread > 0
     )
+    covariance = None
+    if labels.scale == "log":
+        covariance = (labels.influence.T * weights) @ labels.influence + errors.T @ (pairs * errors)
     return Estimate(
         value,
+        labels.scale,
         cohort,
         review,
         step=labels.step * (weights @ weights) / weights.sum(),
         gain=np.clip(1 - np.divide(cohort + review, alone, out=np.ones_like(alone), where=alone > 0), 0, 1),
         degrees=np.clip(degrees, FEWEST_DEGREES, MOST_DEGREES),
+        covariance=covariance,
     )
 
 

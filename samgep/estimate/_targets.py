@@ -1,139 +1,122 @@
-"""What can be estimated, and how many reviewed charts and events each target needs."""
+"""Curves, rates and shares, and how many reviewed charts and events each needs."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from samgep._arrays import Bools, Floats
-from samgep._errors import InputError, listed
-from samgep.estimate import _textbook
-from samgep.estimate._correction import Scale
-from samgep.estimate._follow_up import Outcome
-from samgep.estimate._groups import design
-from samgep.estimate._histories import Histories
-from samgep.estimate._textbook import Fit
+from samgep._arrays import Bools, Floats, Ints
+from samgep._errors import InputError
+from samgep.estimate import estimators
+from samgep.estimate._correction import Estimate, Limits
+from samgep.estimate._sample import Sample, Target
+from samgep.estimate.estimators import Fit, Histories, Scale
+from samgep.estimate.follow_up import FollowUp, thinned
 
-FEWEST_CHARTS = 10
 FEWEST_AT_RISK = 5
 FEWEST_WITH_EVENTS = 5
 MOST_TIMES = 500
 
 
-@dataclass(frozen=True)
-class Sample:
-    """One group's patients, and the histories read from its reviewed charts."""
-
-    name: str
-    outcome: Outcome
-    members: Bools
-    reviewed: Bools
-    weights: Floats
-    observed: Histories
-    complete: bool
-    """Every period of every chart was read: the textbook estimators apply as they are."""
-
-    @property
-    def has_events(self) -> Bools:
-        return self.observed.per_patient(self.observed.events) > 0
-
-    def require_events(self, fewest: int, purpose: str) -> None:
-        seen = int(self.has_events.sum())
-        if seen < (1 if self.complete else fewest):
-            raise InputError(
-                f"In {self.name}, {seen} of the {len(self.weights)} reviewed charts have an event; "
-                f"{purpose} needs at least {1 if self.complete else fewest}. Review more charts."
-            )
-
-
-class Target(Protocol):
-    """An estimator made ready for one sample."""
-
-    scale: Scale
-    index: dict[str, object]
-    """The columns that say which estimate is which."""
-
-    def fit(self, histories: Histories, weights: Floats, chosen: Bools) -> Fit: ...
-
-
-class Curve:
+class Curve(Target):
     """Cumulative incidence or the mean number of episodes, for as long as enough charts are at risk."""
 
-    def __init__(self, sample: Sample, times: Floats) -> None:
-        self.scale: Scale = "proportion" if sample.outcome == "first_event" else "count"
-        self._estimator = _textbook.incidence if sample.outcome == "first_event" else _textbook.mean_count
-        if not sample.complete:
-            observed = sample.observed
-            at_risk = np.searchsorted(np.sort(observed.start), times)
-            at_risk -= np.searchsorted(np.sort(observed.stop), times)
-            if at_risk[0] < FEWEST_AT_RISK:
-                raise InputError(
-                    f"In {sample.name}, {at_risk[0]} reviewed charts are labelled and at risk at time "
-                    f"{times[0]:g}, where the curve begins; it needs at least {FEWEST_AT_RISK}."
-                )
-            times = times[np.logical_and.accumulate(at_risk >= FEWEST_AT_RISK)]
-        self.times = times[np.linspace(0, len(times) - 1, min(len(times), MOST_TIMES)).round().astype(int)]
-        self.index: dict[str, object] = {"time": self.times}
+    def __init__(self, sample: Sample, follow_up: FollowUp, times: Floats | None) -> None:
+        self._estimator = estimators.incidence if sample.outcome == "first_event" else estimators.mean_count
+        usual = follow_up.curve_times(sample.group.members)
+        observed, grace = sample.observed, follow_up.grace
+        at_risk = _covering(observed.start, observed.stop, usual, grace)
+        if not sample.complete and at_risk[0] < FEWEST_AT_RISK:
+            raise InputError(
+                f"In {sample.name}, {at_risk[0]} reviewed charts are labelled and at risk at time "
+                f"{usual[0]:g}, where the curve begins; it needs at least {FEWEST_AT_RISK}."
+            )
+        if times is None:
+            supported = np.logical_and.accumulate(at_risk >= FEWEST_AT_RISK) | sample.complete
+            times = thinned(usual[supported], MOST_TIMES)
+        else:
+            _require_follow_up(sample, follow_up, times, usual)
+        self.times = self.cuts = times
+        self.index = {"time": times}
 
-    def fit(self, histories: Histories, weights: Floats, chosen: Bools) -> Fit:
+    def fit(self, histories: Histories, weights: Floats) -> Fit:
         return self._estimator(histories, weights, self.times)
 
 
-class Rate:
-    """Episodes per period."""
+class RestrictedMean(Curve):
+    """The mean time alive and free of the event. Its interval is that of the share of time lost."""
 
-    scale: Scale = "count"
+    def __init__(self, sample: Sample, follow_up: FollowUp, times: Floats | None) -> None:
+        super().__init__(sample, follow_up, times)
+        self._origin = follow_up.origin
+        if times is None or times[0] <= self._origin:
+            raise InputError(f"A restricted mean needs times after {self._origin:g}, where the clock starts.")
+
+    def fit(self, histories: Histories, weights: Floats) -> Fit:
+        return estimators.share_of_time_lost(histories, weights, self.times, self._origin)
+
+    def limits(self, estimate: Estimate, tail: float) -> Limits:
+        lost, whole = estimate.interval(tail), self.times - self._origin
+        return Limits(
+            whole * (1 - lost.estimate), whole * lost.se, whole * (1 - lost.high), whole * (1 - lost.low)
+        )
+
+
+class Rate(Target):
+    """Episodes per period of person-time."""
 
     def __init__(self, sample: Sample) -> None:
         if not sample.complete:
             sample.require_events(FEWEST_WITH_EVENTS, "a rate")
-        self.index: dict[str, object] = {}
+        self.index = {}
 
-    def fit(self, histories: Histories, weights: Floats, chosen: Bools) -> Fit:
-        return _textbook.rate(histories, weights)
+    def fit(self, histories: Histories, weights: Floats) -> Fit:
+        return estimators.rate(histories, weights)
 
 
-class HazardRatios:
-    """Cox regression of the first event on baseline covariates."""
+class PerPatient(Target):
+    """The mean number of events in a patient's own follow-up: of first events, a proportion."""
 
-    scale: Scale = "log"
+    def __init__(self, scale: Scale) -> None:
+        self.index, self._scale = {}, scale
 
-    def __init__(self, sample: Sample, covariates: pd.DataFrame) -> None:
-        if covariates.columns.empty:
-            raise InputError("A hazard ratio needs at least one covariate.")
-        columns = design(covariates[sample.members])
-        self.terms = list(columns)
-        self.index: dict[str, object] = {"term": self.terms}
-        self._design = np.zeros((len(covariates), columns.shape[1]))
-        self._design[sample.members] = columns
-        self._failure = (
-            f"In {sample.name}, the hazard ratios of {listed(columns)} cannot be estimated: among the "
-            "reviewed charts a covariate is constant, repeats the others, or puts every event on one side. "
-            "Use fewer covariates, or review more charts."
+    def fit(self, histories: Histories, weights: Floats) -> Fit:
+        return estimators.mean_per_patient(histories, weights, self._scale)
+
+
+def one_row_each(follow_up: FollowUp, chosen: Bools, had: Floats) -> Histories:
+    """Histories that say only whether each patient had an event."""
+    span = follow_up.first_span[chosen]
+    start, stop, count = follow_up.span_start[span], follow_up.span_stop[span], len(span)
+    return Histories(count, np.arange(count), span, start, stop, stop, np.ones(count), had[chosen])
+
+
+def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual: Floats) -> None:
+    """A curve is known only while enough charts tell whether their patients have had the event."""
+    if len(times) > MOST_TIMES:
+        raise InputError(f"A curve takes at most {MOST_TIMES} times, not {len(times):,}.")
+    if times[0] < follow_up.origin:
+        raise InputError(f"Time {times[0]:g} comes before {follow_up.origin:g}, where the clock starts.")
+    observed, last = sample.observed, follow_up.last[sample.reviewed]
+    if sample.outcome == "first_event":
+        ended = observed.events > 0
+        observed = replace(observed, stop=np.where(ended, last[observed.patient], observed.stop))
+    asked = np.union1d(usual[usual < times[-1]], times[times >= usual[0]])
+    known = _covering(observed.start, observed.stop, asked, follow_up.grace)
+    if sample.complete:
+        if times[-1] > last.max() + follow_up.grace:
+            raise InputError(
+                f"In {sample.name}, follow-up ends at time {last.max():g}, so there is no estimate at "
+                f"{times[-1]:g}. Times are in {follow_up.time_unit}."
+            )
+    elif (few := known < FEWEST_AT_RISK).any():
+        raise InputError(
+            f"In {sample.name}, {known[few][0]} reviewed charts are followed to time {asked[few][0]:g}, and "
+            f"an estimate at {times[-1]:g} needs at least {FEWEST_AT_RISK}. Choose an earlier time, or "
+            f"review more charts. Times are in {follow_up.time_unit}."
         )
-        for name, values in covariates[sample.members].items():
-            if values.dtype.kind not in "iuf" or values.nunique() == 2:
-                self._require_levels(sample, str(name), values)
-        sample.require_events(
-            FEWEST_WITH_EVENTS * max(2, columns.shape[1]), f"a Cox model of {listed(columns)}"
-        )
 
-    @staticmethod
-    def _require_levels(sample: Sample, name: str, values: pd.Series) -> None:
-        reviewed = values[sample.reviewed[sample.members]]
-        for level in values.unique():
-            charts = (reviewed == level).to_numpy()
-            events = int(sample.has_events[charts].sum())
-            if events == 0 or (charts.sum() < FEWEST_CHARTS and not sample.complete):
-                raise InputError(
-                    f"In {sample.name}, {name} = {level} has {charts.sum()} reviewed charts, {events} "
-                    f"with an event. A hazard ratio needs at least {FEWEST_CHARTS}, and an event, at every "
-                    "level: review more charts, or merge levels."
-                )
 
-    def fit(self, histories: Histories, weights: Floats, chosen: Bools) -> Fit:
-        try:
-            return _textbook.cox(histories, weights, self._design[chosen])
-        except _textbook.NoMaximumError:
-            raise InputError(self._failure) from None
+def _covering(start: Floats, stop: Floats, times: Floats, grace: float) -> Ints:
+    """How many of the intervals hold each time, or the moment `grace` before it."""
+    times = times - grace
+    return np.searchsorted(np.sort(start), times) - np.searchsorted(np.sort(stop), times)

@@ -8,6 +8,7 @@ import pytest
 
 from samgep.chain import Chain
 from samgep.data import Cohort
+from samgep.predictions import OUTPUTS
 
 PERIODS = 10
 
@@ -25,14 +26,14 @@ class FixedModel:
         chain = Chain(cohort.offsets, potentials)
         return (chain.clamped(cohort.labels) if given_labels else chain).exact()
 
+    def held_out(self, cohort):
+        self.refits += 1
+        posterior = self.posterior(cohort)
+        return cohort.table(**{name: getattr(posterior, name) for name in OUTPUTS})
+
 
 @pytest.fixture
-def model(monkeypatch):
-    def cross_fit(fixed, cohort):
-        fixed.refits += 1
-        return fixed.posterior(cohort)
-
-    monkeypatch.setattr("samgep.estimate._analysis.cross_fit", cross_fit)
+def model():
     return FixedModel()
 
 

@@ -46,10 +46,11 @@ def test_a_useless_model_costs_next_to_nothing(model, trial, cohort_of):
     assert_allclose(width["corrected"], width["reviewed"], rtol=0.03)
 
 
-def test_a_model_that_sees_no_event_leaves_the_charts_hazard_ratio(model, trial, cohort_of):
-    ratios = estimate.hazard_ratio(model, cohort_of(trial().assign(marker=-500.0), 100), "arm", compare=True)
-    assert ratios["method"].tolist() == ["corrected", "reviewed"]
-    assert_allclose(*ratios[LIMITS].to_numpy())
+def test_the_charts_alone_are_never_called_corrected(model, trial, cohort_of):
+    cohort = cohort_of(trial().assign(marker=-500.0), 100)
+    with pytest.raises(InputError, match="with these predictions: in them there is no event"):
+        estimate.hazard_ratio(model, cohort, "arm")
+    assert estimate.hazard_ratio(None, cohort, "arm", compare=True)["method"].tolist() == ["reviewed"]
 
 
 def test_a_flawless_sample_does_not_make_the_model_flawless(model, trial, cohort_of):
@@ -178,7 +179,7 @@ class TestPartlyReadCharts:
         ("arm == 0 and patient < 200", lambda a: a.episode_rate("arm"), "group arm = 1, 0 of"),
         ("arm == 0 and patient < 200", lambda a: a.hazard_ratio("arm"), "arm = 1 has 0 reviewed charts"),
         ("site == 'west'", lambda a: a.cumulative_incidence(), "differ from the others in covariate 'site'"),
-        ("marker > 3.5", lambda a: a.episode_rate(), "differ from the others in predicted chance"),
+        ("marker > 3.5", lambda a: a.episode_rate(), "so they are not a random sample"),
         ("time == 9", lambda a: a.episode_rate(), "differ from the others in length of record"),
         ("patient < 100", lambda a: a.episode_rate("sex"), "no covariate 'sex'. It has 'arm'"),
         ("patient < 100", lambda a: a.episode_rate("age"), "'age' makes 400 groups"),

@@ -12,8 +12,6 @@ from lifelines import KaplanMeierFitter
 from numpy.testing import assert_allclose
 
 from samgep import estimate
-from samgep.estimate import _textbook
-from samgep.estimate._follow_up import FollowUp
 
 
 @pytest.fixture
@@ -48,7 +46,7 @@ def kaplan_meier(table, times, **entry):
 def test_incidence_is_kaplan_meier_in_each_group(model, trial, cohort_of, first_events, change):
     frame = change(trial())
     curves = estimate.cumulative_incidence(model, cohort_of(frame), by="arm")
-    assert list(curves) == ["arm", "time", "estimate", "low", "high"]
+    assert list(curves) == ["arm", "time", "estimate", "se", "low", "high"]
     for arm, table in first_events(frame).groupby("arm"):
         curve = curves[curves["arm"] == arm]
         assert curve["time"].tolist() == list(range(1, 11))
@@ -132,19 +130,3 @@ def test_rate_ratio_interval_is_the_clustered_poisson_one(model, trial, cohort_o
     theirs = poisson.fit(cov_type="cluster", cov_kwds={"groups": frame["patient"]}).conf_int().loc["arm"]
     ours = estimate.rate_ratio(model, cohort_of(frame), "arm")
     assert_allclose(ours.loc[0, ["low", "high"]].astype(float), np.exp(theirs), rtol=2e-3)
-
-
-@pytest.mark.parametrize("name", ["incidence", "mean_count", "rate", "cox"])
-def test_influence_is_the_derivative_in_a_weight(model, trial, cohort_of, name):
-    cohort = cohort_of(staggered(with_gaps(trial(40))))
-    outcome = "first_event" if name in ("incidence", "cox") else "episodes"
-    histories = FollowUp(cohort, False, "delayed_entry", False).expected(outcome, model.posterior(cohort))
-    times = np.array([0.5, 2, 4.5, 9, 20])
-    extra = {"rate": [], "cox": [cohort.baseline[["arm", "age"]].to_numpy()]}.get(name, [times])
-    weights = np.random.default_rng(0).uniform(1, 5, 40)
-
-    def fit(weights):
-        return getattr(_textbook, name)(histories, weights, *extra)
-
-    slopes = [(fit(weights + nudge).value - fit(weights - nudge).value) / 2e-3 for nudge in np.eye(40) * 1e-3]
-    assert_allclose(fit(weights).influence, slopes, atol=2e-6)

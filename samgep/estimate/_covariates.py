@@ -1,0 +1,177 @@
+"""Covariates as groups of patients, and as the columns of a regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from samgep._arrays import Bools, Ints
+from samgep._columns import find_columns
+from samgep._errors import InputError, listed
+from samgep.estimate.estimators import Covariates
+from samgep.estimate.follow_up import FollowUp
+from samgep.formula import Categories, Design, Formula, covariate_design, covariate_formula, refuse_collinear
+
+Names = str | Sequence[str] | None
+MOST_LEVELS = 50
+RESULT_COLUMNS = ("method", "term", "time", "estimate", "se", "low", "high", "p")
+
+
+@dataclass(frozen=True)
+class Group:
+    """The follow-up in which some covariates have given values."""
+
+    values: dict[str, object]
+    spans: Bools
+    members: Bools
+    """The patients who have any of those spans."""
+
+    @property
+    def name(self) -> str:
+        """The group within a sentence."""
+        values = ", ".join(f"{name} = {value}" for name, value in self.values.items())
+        return f"the group {values}" if values else "the cohort"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A formula, evaluated on one group's follow-up."""
+
+    formula: Formula
+    frame: pd.DataFrame
+    """The formula's covariates for each unit."""
+    patient: Ints
+    """Each unit's position in the cohort."""
+    design: Design
+    covariates: Covariates
+
+    @property
+    def vary_in_time(self) -> bool:
+        return bool((np.diff(self.patient) == 0).any())
+
+
+class CovariateTable:
+    """Every span's covariates, by name in any letter case. A feature serves if it is constant in patients."""
+
+    def __init__(self, follow_up: FollowUp, reference: Mapping[str, object] | None) -> None:
+        self.follow_up, self.cohort = follow_up, follow_up.cohort
+        self.header = pd.DataFrame(columns=[*follow_up.covariates, *self.cohort.features])
+        self.reference = {self._find(name): level for name, level in (reference or {}).items()}
+        for name, level in self.reference.items():
+            Categories.fit(self.frame(name)[name], level)
+
+    def frame(self, names: Names) -> pd.DataFrame:
+        """The named covariates for each span, indexed by patient. A missing value is refused."""
+        patient, known = self.follow_up.span_patient, self.follow_up.covariates
+        found = [self._find(name) for name in as_list(names)]
+        frame = pd.DataFrame(
+            {name: known[name] if name in known else self._steady_feature(name)[patient] for name in found},
+            index=known.index,
+        ).set_axis(self.cohort.patients[patient].rename("patient"))
+        for name, values in frame.items():
+            if len(lacking := frame.index[values.isna()].unique()):
+                raise InputError(
+                    f"Covariate {name!r} is missing for patient {listed(lacking, 3)}. Fill it in, give "
+                    "the missing values a level of their own, or leave those patients out."
+                )
+        return frame
+
+    def at_baseline(self, names: Names) -> pd.DataFrame:
+        """The named covariates at each patient's first span."""
+        return self.frame(names).iloc[self.follow_up.first_span]
+
+    def varies(self, names: Names) -> bool:
+        """Whether any of these changes within a patient."""
+        return bool(self._changes(self.frame(names)).sum() > self.cohort.n_patients)
+
+    def categories(self, values: pd.Series) -> Categories:
+        return Categories.fit(values, self.reference.get(str(values.name)))
+
+    def groups(self, by: Names, current: bool = False) -> list[Group]:
+        """The groups in the order of their levels; one of everyone if `by` is empty.
+
+        A covariate that varies in time is taken at baseline, unless its `current` value is asked for.
+        """
+        frame, patient = self.frame(by), self.follow_up.span_patient
+        if taken := [name for name in frame if name in RESULT_COLUMNS]:
+            raise InputError(f"Results have a column {listed(taken)} of their own: rename that covariate.")
+        if not current:
+            frame = frame.iloc[self.follow_up.first_span[patient]]
+        number = np.zeros(len(frame), dtype=int)
+        for _, values in frame.items():
+            refuse_many_levels(list(frame), values.nunique())
+            number = pd.factorize(number * MOST_LEVELS + self.categories(values).codes(values), sort=True)[0]
+        refuse_many_levels(list(frame), number.max() + 1)
+        return [
+            Group(
+                {str(name): values.iloc[np.argmax(spans)] for name, values in frame.items()},
+                spans,
+                np.bincount(patient[spans], minlength=self.cohort.n_patients) > 0,
+            )
+            for spans in (number == position for position in range(number.max() + 1))
+        ]
+
+    def formula(self, terms: Names) -> Formula:
+        if not isinstance(terms, str) or terms.isidentifier():
+            terms = [self._find(name) for name in as_list(terms)]
+        formula = covariate_formula(terms, self.header.columns)
+        if formula.offsets:
+            raise InputError(f"Leave offset() out of {formula.text!r}: person-time comes from the cohort.")
+        return formula
+
+    def terms(self, formula: Formula, group: Group, baseline: bool = False) -> Terms:
+        """The formula's columns. Knots and levels come from the whole group, reviewed or not."""
+        frame, patient = self.frame([str(name) for name in formula.columns]), self.follow_up.span_patient
+        opens = self._changes(frame[[]] if baseline else frame)
+        opens = group.spans & (opens | ~np.roll(group.spans, 1))
+        frame = frame[opens]
+        for name in {label for term in formula.terms for label in term}.intersection(frame):
+            if frame[name].nunique() < 2:
+                raise InputError(
+                    f"In {group.name}, covariate {name!r} is the same for every patient, so it has no ratio."
+                )
+            if frame[name].dtype.kind not in "biuf":
+                refuse_many_levels([name], frame[name].nunique())
+        design = covariate_design(formula, frame, {k: v for k, v in self.reference.items() if k in frame})
+        if len(frame) > len(design.names) > 0:
+            centred = design.matrix - design.matrix.mean(axis=0)
+            refuse_collinear(np.linalg.qr(centred, mode="r"), design.names)
+        covariates = Covariates(np.cumsum(opens) - 1, design.matrix, design.strata)
+        return Terms(formula, frame, patient[opens], design, covariates)
+
+    def _changes(self, frame: pd.DataFrame) -> Bools:
+        """Whether each span opens a patient's follow-up, or changes one of the frame's values."""
+        opens = np.diff(self.follow_up.span_patient, prepend=-1) != 0
+        for name in () if opens.all() else frame:
+            opens |= np.diff(pd.factorize(frame[name])[0], prepend=-1) != 0
+        return opens
+
+    def _find(self, name: str) -> str:
+        if found := find_columns(self.header, [name], required=False):
+            return str(found[0])
+        known = self.follow_up.covariates.columns
+        have = f"It has {listed(known)}. " if len(known) else ""
+        raise InputError(
+            f"The cohort has no covariate {name!r}. {have}Make the cohort with covariates=[{name!r}]."
+        )
+
+    def _steady_feature(self, name: str) -> np.ndarray:
+        cohort = self.cohort
+        values = cohort.counts[:, [cohort.features.index(name)]].toarray()[:, 0]
+        first = values[cohort.offsets[:-1]]
+        if (changed := values != first[self.follow_up.patient]).any():
+            raise InputError(
+                f"Column {name!r} changes in {cohort.describe_row(int(np.argmax(changed)))}: a feature "
+                "serves as a covariate only if it is constant within a patient."
+            )
+        return first if (first % 1).any() else first.astype(int)
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else list(names)
+
+
+def refuse_many_levels(names: list[str], levels: int) -> None:
+    if levels > MOST_LEVELS:
+        raise InputError(f"{listed(names)} makes {levels:,} groups; at most {MOST_LEVELS} can be compared.")

@@ -1,9 +1,12 @@
 """The review log lives beside the table, so that no command can forget it."""
 
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from samgep.cli._outputs import model_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,14 +34,29 @@ def find(table: Path) -> Path | None:
     return beside(table) if beside(table).exists() else None
 
 
+def load_source(path: Path, patient: str = "patient", time: str = "time") -> "SAMGEP | pd.DataFrame":
+    """A model file, or else any classifier's table of predictions."""
+    if path.suffix == ".samgep" or (zipfile.is_zipfile(path) and model_file(path)):
+        from samgep.model import load
+
+        return load(path)
+    from samgep.predictions import read_predictions
+
+    return read_predictions(path, patient, time)
+
+
 def read_for(
-    model: "SAMGEP | None", table: Path, columns: tuple[str, str, str, str], names: list[str]
+    model: "SAMGEP | pd.DataFrame | None", table: Path, columns: tuple[str, str, str, str], names: list[str]
 ) -> "Cohort":
     """The model's features and covariates, and the covariates in `names`."""
+    import pandas as pd
+
     from samgep.data import read_cohort
 
-    features = None if model is None else model.encoding_.features
-    known = [] if model is None else [covariate.name for covariate in model.encoding_.covariates]
+    features, known = None, []
+    if model is not None and not isinstance(model, pd.DataFrame):
+        features = model.encoding_.features
+        known = [covariate.name for covariate in model.encoding_.covariates]
     # Names match in any letter case, and no column may be asked for twice.
     covariates = {name.strip().casefold(): name for name in [*names, *known]}
     for feature in features or ():

@@ -1,13 +1,19 @@
+"""samgep evaluate"""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from samgep._errors import InputError
-from samgep.cli._options import Label, Patient, Seed, Table, Time, Utilization, refuse_overwrite
+from samgep.cli import _review_log as review
+from samgep.cli._options import Label, Patient, Seed, Table, Time, Utilization
+from samgep.cli._outputs import check_output, figure, table_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+PLOTS = ("tracks.png", "roc.png", "calibration.png", "cumulative.png")
 
 
 def command(
@@ -17,7 +23,9 @@ def command(
         typer.Argument(help="Tables of patient, time and probability. Several are compared with the first."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for metrics.csv and the plots.")] = None,
-    cutoff: Annotated[float | None, typer.Option(help="The cut-off of F1; 0.5 by default.")] = None,
+    cutoff: Annotated[
+        float | None, typer.Option(help="Call a row positive from this probability; 0.5 by default.")
+    ] = None,
     specificity: Annotated[
         float | None, typer.Option(help="Instead, the cut-off with this specificity.")
     ] = None,
@@ -36,48 +44,69 @@ def command(
     time: Time = "time",
     label: Label = "label",
     utilization: Utilization = "utilization",
+    review_log: review.ReviewLog = None,
     seed: Seed = 0,
 ) -> None:
-    """Score predictions against a table's labels, with bootstrap intervals."""
+    """Score predictions against a table's labels: AUC, sensitivity, PPV and more, with intervals."""
     import samgep
     from samgep import metrics
     from samgep.data import read_cohort, write_table
-    from samgep.metrics import check_f1_rule, read_for_scoring
+    from samgep.predictions import read_predictions
+    from samgep.sampling import review_design
 
     if members == bool(predictions):
         raise InputError("Give either files of predictions, or --members to make them by cross-validation.")
-    check_f1_rule(cutoff, specificity)
+    metrics.check_cutoff(cutoff, specificity)
+    review_log = review_log or review.find(table)
     if out is not None:
-        refuse_overwrite(out / "metrics.csv", table, *predictions or ())
+        _check_outputs(out, members or len(predictions or ()) > 1, table, review_log, *predictions or ())
     if predictions:
-        cohort, tables = read_for_scoring(
-            table, {str(path): path for path in predictions}, patient, time, label
-        )
+        cohort = read_cohort(table, patient, time, label, None, features=())
+        tables = {str(path): read_predictions(path, patient, time) for path in predictions}
     else:
         cohort = read_cohort(table, patient, time, label, utilization)
+    log = review_design(cohort, review_log).log
+    if members:
         model = (samgep.SAMGEP.paper if paper else samgep.SAMGEP)(phenotype=phenotype, random_state=seed)
-        tables = metrics.cross_validate_members(model, cohort)
+        tables = metrics.cross_validate_members(model, cohort.with_review_log(log))
     scores = metrics.compare(
-        cohort, tables, cutoff=cutoff, specificity=specificity, replicates=replicates, random_state=seed
+        cohort,
+        tables,
+        cutoff=cutoff,
+        specificity=specificity,
+        review_log=log,
+        replicates=replicates,
+        random_state=seed,
     )
     if len(tables) == 1:
         scores = scores[["metric", "estimate", "low", "high"]]
-    print_scores(scores)
+    print(scores.attrs["description"])
     if any("held_out_probability" in frame for frame in tables.values()):
         print("Patients whose labels the model was fitted on are scored by their held-out predictions.")
+    print_scores(scores)
     if out is not None:
         from samgep import report
 
         write_table(scores, out / "metrics.csv")
-        report.save_prediction_plots(cohort, tables, out)
+        report.save_prediction_plots(cohort, tables, out, log)
         if len(tables) > 1:
             report.save_figure(report.plot_comparison(scores), out / "comparison.png")
         print(f"\nThe metrics and plots are in {out}")
 
 
+def _check_outputs(folder: Path, compared: bool, *inputs: Path | None) -> None:
+    scores = table_of("metric", "estimate", "low", "high", optional=["method", r"difference\w*"])
+    check_output(folder / "metrics.csv", scores, *inputs)
+    for name in (*PLOTS, "comparison.png") if compared else PLOTS:
+        check_output(folder / name, figure, *inputs)
+
+
 def print_scores(scores: "pd.DataFrame") -> None:
     print(scores.to_string(index=False, float_format="{:.3f}".format, na_rep="n/a"))
-    print("low, high: 95% bootstrap interval over patients.")
+    print("low, high: 95% interval over patients.")
+    print(
+        "Sensitivity, specificity, PPV and NPV are by period, at f1_cutoff; patient_ asks about any period."
+    )
     if "difference" in scores:
         print(f"difference: minus {scores['method'].iloc[0]}, on the same bootstrap samples.")
     if scores.loc[scores["metric"] == "abc_cdf", "estimate"].isna().any():

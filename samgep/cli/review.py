@@ -1,31 +1,64 @@
 """samgep review"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from samgep._errors import InputError
 from samgep.cli import _options as options, _review_log as review
+from samgep.cli._outputs import check_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from samgep.data import Cohort
+
+PROJECTED_MULTIPLES = (0, 1, 2, 4)
 
 
 def command(
     table: options.Table,
     charts: Annotated[int, typer.Option(min=1, help="How many charts to draw.")] = 50,
     model: Annotated[
-        Path | None, typer.Option(help="A fitted model: needed for an informed round and for projections.")
+        Path | None,
+        typer.Option(help="A fitted model or a table of predictions, for an informed round and projections."),
     ] = None,
     strategy: Annotated[
-        str, typer.Option(help="random, or informed: favour the charts that the model is least sure of.")
+        str, typer.Option(help="random, or informed: favour the charts that would tell the most.")
     ] = "random",
+    target: Annotated[
+        str | None,
+        typer.Option(
+            help="The estimate that an informed round should sharpen: cumulative_incidence, episode_rate, "
+            "rate_ratio or hazard_ratio. By default, the first two."
+        ),
+    ] = None,
+    terms: Annotated[
+        list[str] | None,
+        typer.Option("--terms", "--hazard-ratio", help="A covariate of the ratio. Repeat it for more."),
+    ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(help="The review log to start or extend. By default, NAME.review.csv beside TABLE."),
+        typer.Option(
+            help="The review log to start or extend; by default, NAME.review.csv beside TABLE. "
+            "With --filled, the labelled table to write."
+        ),
+    ] = None,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(help="The abstraction sheet to write, .xlsx or .csv. By default, beside the log."),
+    ] = None,
+    filled: Annotated[
+        list[Path] | None,
+        typer.Option(help="Draw nothing, and add this filled sheet's labels to TABLE. Repeat it for more."),
+    ] = None,
+    phenotype: Annotated[
+        str | None, typer.Option(help="With --filled: relapsing or onset. By default, as TABLE records it.")
     ] = None,
     project_only: Annotated[
         bool, typer.Option("--project-only", help="Show what the charts would buy, and draw none.")
     ] = False,
-    terms: review.Terms = None,
     hand_picked: Annotated[
         bool,
         typer.Option(
@@ -39,36 +72,130 @@ def command(
     label: options.Label = "label",
     utilization: options.Utilization = "utilization",
 ) -> None:
-    """Draw the charts to read next, record their probabilities, and project the intervals."""
-    from samgep import load, write_table
-    from samgep.estimate import Analysis, next_charts
-
-    out = out or review.beside(table)
-    options.refuse_overwrite(out, table, model)
-    # A new file carries on from the table's own log, or the earlier rounds would pass for random.
-    earlier = out if out.exists() else review.find(table)
-    if (project_only or terms) and (model is None or hand_picked):
+    """Draw the charts to read next and write their abstraction sheet, or read a filled sheet back."""
+    columns = patient, time, label, utilization
+    if filled:
+        if model or sheet or project_only or target or strategy != "random":
+            raise InputError("--filled only adds labels. Draw the next round with a command of its own.")
+        return _add_labels(table, filled, out, phenotype, columns, covariates or [])
+    if (project_only or terms) and (model is None or (hand_picked and not target)):
         raise InputError("A projection needs --model, and charts that were not hand-picked.")
-    fitted = load(model) if model else None
-    cohort = review.read_for(
-        fitted, table, (patient, time, label, utilization), (covariates or []) + (terms or [])
-    )
-    draw: dict[str, Any] = {"strategy": strategy, "hand_picked": hand_picked, "random_state": seed}
-    log = None if project_only else next_charts(cohort, charts, model=fitted, review_log=earlier, **draw)
-    if fitted is not None and not hand_picked:
+    log = out or review.beside(table)
+    if not project_only:
+        check_output(log, _is_log, table, model)
+    if sheet:
+        _check_sheet(sheet, table, model, log)
+    source = review.load_source(model, patient, time) if model else None
+    cohort = review.read_for(source, table, columns, (covariates or []) + (terms or []))
+    if project_only:
+        return _project(source, cohort, _earlier(log, table), charts, terms)
+    choice = {"strategy": strategy, "model": source}
+    earlier = _draw(cohort, charts, table, log, sheet, hand_picked=hand_picked, random_state=seed, **choice)
+    if source is not None and not hand_picked and (cohort.labels == 1).any():
         try:
-            widths = Analysis(fitted, cohort, earlier).projected_widths(
-                [0, charts, 2 * charts, 4 * charts], terms
-            )
+            _project(source, cohort, earlier, charts, terms)
         except InputError as error:
-            if project_only:
-                raise
-            print(f"No projection. {error}")
-        else:
-            print("95% intervals to expect after further random charts, if the model gets no better:")
-            review.print_table(widths)
-    if log is not None:
-        write_table(log, out)
-        print(f"Round {log['round'].max()}: read the last {charts} charts of {out}, from the top down.")
-        if out.resolve() != review.beside(table).resolve():
-            print(f"Keep this log, and give it to `samgep estimate` as --review-log {out}")
+            print(f"\nNo projection. {error}")
+
+
+def _earlier(log: Path, table: Path) -> Path | None:
+    """A new file carries on from the table's own log, or the earlier rounds would pass for random."""
+    return log if log.exists() and log.stat().st_size else review.find(table)
+
+
+def _draw(
+    cohort: "Cohort", charts: int, table: Path, log: Path, sheet: Path | None, **choice: Any
+) -> "pd.DataFrame | None":
+    """Write the longer log and the new round's sheet. Returns the log as it was."""
+    from filelock import FileLock
+
+    from samgep._files import atomic_files
+    from samgep.data import write_table
+    from samgep.estimate import next_charts
+    from samgep.sampling import write_review_sheet
+
+    log.parent.mkdir(parents=True, exist_ok=True)
+    # Without the lock, two commands would extend the same log, and the later would erase the other's round.
+    with FileLock(log.resolve().with_name(f".{log.resolve().name}.lock")):
+        longer = next_charts(cohort, charts, review_log=_earlier(log, table), **choice)
+        number = longer["round"].max()
+        sheet = sheet or log.with_name(f"{log.stem.removesuffix('.review')}.round{number}.xlsx")
+        _check_sheet(sheet, table, log)
+        with atomic_files(sheet, log) as (sheet_scratch, log_scratch):
+            write_review_sheet(cohort, longer, sheet_scratch)
+            write_table(longer, log_scratch)
+    print(f"Round {number}: read the {charts} charts in {sheet}, from the top down.")
+    print("Give each one reviewed = yes, even if it has no event, and a row for each event or episode. Then:")
+    print(f"  samgep review {table} --filled {sheet} --out LABELLED_TABLE")
+    if log.resolve() == review.beside(table).resolve():
+        print(f"The draw is recorded in {log}. Keep it beside the table.")
+    else:
+        print(f"Keep the log, and give it to `samgep estimate` as --review-log {log}")
+    return longer[:-charts] if len(longer) > charts else None
+
+
+def _project(source: Any, cohort: "Cohort", log: Any, charts: int, terms: list[str] | None) -> None:
+    from samgep.estimate import Analysis
+
+    further = [multiple * charts for multiple in PROJECTED_MULTIPLES]
+    widths = Analysis(source, cohort, log).projected_widths(further, terms)
+    print("\n95% intervals to expect after further random charts, if the model gets no better:")
+    review.print_table(widths)
+
+
+def _add_labels(
+    table: Path,
+    sheets: list[Path],
+    out: Path | None,
+    phenotype: str | None,
+    columns: tuple[str, str, str, str],
+    names: list[str],
+) -> None:
+    import numpy as np
+
+    from samgep.data import apply_review, read_cohort
+    from samgep.sampling import review_design
+
+    if out is None:
+        raise InputError("With --filled, name the labelled table to write, as in --out labelled.parquet.")
+    check_output(out, lambda path: True, table, *sheets, review.find(table))
+    cohort = review.read_for(None, table, columns, names)
+    if log := review.find(table):
+        cohort = cohort.with_review_log(review_design(cohort, log).log)
+    for sheet in sheets:
+        cohort = apply_review(cohort, sheet, phenotype=phenotype)
+        print(f"With {sheet}:\n{cohort.summary()}\n")
+    design = review_design(cohort)
+    design.check_log()
+
+    def loses_nothing(path: Path) -> bool:
+        old = read_cohort(path)
+        if old.features != cohort.features or old.n_rows != cohort.n_rows or old.review_log is None:
+            return False
+        drawn = () if design.log is None else design.log["patient"]
+        same = np.isnan(old.labels) | (old.labels == cohort.labels)
+        return bool(
+            old.patients.equals(cohort.patients)
+            and same.all()
+            and old.review_log["patient"].isin(drawn).all()
+        )
+
+    check_output(out, loses_nothing)
+    cohort.write(out)
+    print(design.describe())
+    print(f"Wrote {out}, which holds the review log too. Use it for the fit and for further rounds.")
+
+
+def _is_log(path: Path) -> bool:
+    """A log may have the user's notes in it, and be saved again in any format. They are kept."""
+    from samgep.data import read_table
+
+    columns = read_table(path, {"patient": "id", "probability": "number"}, others="text").columns
+    return {"time", "label", "follow_up_start"}.isdisjoint(columns.str.casefold())
+
+
+def _check_sheet(sheet: Path, *inputs: Path | None) -> None:
+    from samgep.sampling import check_sheet_path, is_blank_sheet
+
+    check_output(sheet, is_blank_sheet, *inputs)
+    check_sheet_path(sheet)

@@ -1,24 +1,43 @@
-"""Metrics with percentile intervals from a bootstrap over patients."""
+"""Metrics, weighted by the review design, with intervals that allow for a patient's rows being alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from samgep._errors import InputError, listed
+from samgep._arrays import Floats
+from samgep._errors import InputError, seed_of
 from samgep.data import Cohort
-from samgep.metrics._matching import beside_truth
+from samgep.metrics._matching import scored_rows
 from samgep.metrics._scorer import Scorer
-from samgep.stats import REPLICATES, TAILS, times_drawn
+from samgep.sampling import LogSource
+from samgep.stats import REPLICATES, bootstrap, percentile_limits
 
 FEWEST_REPLICATES, MOST_REPLICATES = 100, 100_000
 
 
 def score(
-    cohort: Cohort, table: pd.DataFrame, *, cutoff: float | None = None, specificity: float | None = None
+    cohort: Cohort,
+    table: pd.DataFrame,
+    *,
+    cutoff: float | None = None,
+    specificity: float | None = None,
+    review_log: LogSource | None = None,
 ) -> dict[str, float]:
-    """The estimates of `evaluate` by name, without the intervals."""
-    return _estimates(Scorer(beside_truth(cohort, table), cutoff, specificity))
+    """The estimates of `evaluate`, without the intervals.
+
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        table: Predictions that were made without those labels.
+        cutoff: A row is called positive from this probability upwards; 0.5 by default.
+        specificity: Instead, use the lowest cut-off that has this specificity.
+        review_log: How the charts were drawn. By default, the cohort's own log.
+
+    Returns:
+        Each metric by name.
+    """
+    scorer = Scorer(scored_rows(cohort, {"": table}, review_log)[0][""], cutoff, specificity)
+    return {name: float(values[0]) for name, values in scorer(scorer.weights[:, None]).items()}
 
 
 def evaluate(
@@ -27,23 +46,46 @@ def evaluate(
     *,
     cutoff: float | None = None,
     specificity: float | None = None,
+    review_log: LogSource | None = None,
     replicates: int = REPLICATES,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> pd.DataFrame:
-    """Score predictions on the labelled rows: `metric`, `estimate`, and a 95% interval `low`, `high`.
+    """Score predictions on the labelled rows.
 
     Args:
-        cohort: Patients whose labels the predictions were made without.
+        cohort: Patients, with labels where a chart was reviewed.
         table: `patient`, `time`, `probability` and optionally `cumulative_probability` and
-            `expected_episodes`, in any order. Every labelled row needs a prediction.
-        cutoff: F1 calls a row positive from this probability upwards; 0.5 by default.
-        specificity: Instead, use the lowest cut-off that has this specificity.
+            `expected_episodes`, in any order. Every labelled row needs a prediction. Patients who are
+            marked `in_sample` are left out, and the table is refused if no others remain.
+        cutoff: For F1, sensitivity, specificity, PPV and NPV, a row is called positive from this probability
+            upwards, and a patient if any row is. It is 0.5 by default.
+        specificity: Instead, use the lowest cut-off that has this specificity by period.
+        review_log: How the charts were drawn, which gives their weights. By default, the cohort's own log.
         replicates: Bootstrap samples of patients; at least 100.
         random_state: The seed of the bootstrap.
+
+    Returns:
+        `metric`, `estimate`, and a 95% interval `low`, `high`. `attrs["description"]` says which charts were
+        scored.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> frame = pd.DataFrame({"patient": range(5), "time": 1, "code": 1, "label": [1, 1, 0, 0, 0]})
+        >>> table = frame[["patient", "time"]].assign(probability=[0.9, 0.4, 0.6, 0.2, 0.1])
+        >>> scores = samgep.evaluate(samgep.Cohort(frame), table).set_index("metric")
+        >>> scores.loc["sensitivity"].round(2).tolist()
+        [0.5, 0.09, 0.91]
     """
-    scorer = Scorer(beside_truth(cohort, table), cutoff, specificity)
-    (samples,) = _bootstrap([scorer], replicates, random_state)
-    return _with_interval(pd.Series(_estimates(scorer)), samples).reset_index()
+    scores = compare(
+        cohort,
+        {"": table},
+        cutoff=cutoff,
+        specificity=specificity,
+        review_log=review_log,
+        replicates=replicates,
+        random_state=random_state,
+    )
+    return scores[["metric", "estimate", "low", "high"]]
 
 
 def compare(
@@ -52,51 +94,54 @@ def compare(
     *,
     cutoff: float | None = None,
     specificity: float | None = None,
+    review_log: LogSource | None = None,
     replicates: int = REPLICATES,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> pd.DataFrame:
-    """`evaluate` for several methods by name, on the same bootstrap samples.
+    """`evaluate` for several methods, on the same patients and the same bootstrap samples.
 
-    Adds `method`, and each method minus the first: `difference`, `difference_low` and `difference_high`.
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: Each method's predictions, by name.
+        cutoff: A row is called positive from this probability upwards; 0.5 by default.
+        specificity: Instead, use each method's lowest cut-off that has this specificity.
+        review_log: How the charts were drawn. By default, the cohort's own log.
+        replicates: Bootstrap samples of patients; at least 100.
+        random_state: The seed of the bootstrap.
+
+    Returns:
+        `method`, the columns of `evaluate`, and each method minus the first: `difference`, `difference_low`
+        and `difference_high`.
     """
     if not tables:
         raise InputError("There are no predictions to compare.")
-    scorers = []
-    for name, table in tables.items():
-        try:
-            rows = beside_truth(cohort, table)
-        except InputError as error:
-            raise InputError(f"In {listed([name])}: {error}") from None
-        scorers.append(Scorer(rows, cutoff, specificity))
-    estimates = [pd.Series(_estimates(scorer)) for scorer in scorers]
-    samples = _bootstrap(scorers, replicates, random_state)
-    parts = {}
-    for name, estimate, sample in zip(tables, estimates, samples, strict=True):
-        paired = _with_interval(estimate - estimates[0], sample - samples[0])
-        paired.columns = ["difference", "difference_low", "difference_high"]
-        parts[name] = _with_interval(estimate, sample).join(paired)
-    return pd.concat(parts, names=["method"]).reset_index()
-
-
-def _estimates(scorer: Scorer) -> dict[str, float]:
-    return {name: float(values[0]) for name, values in scorer(np.ones((scorer.n_patients, 1))).items()}
-
-
-def _bootstrap(scorers: Sequence[Scorer], replicates: int, random_state: int) -> list[pd.DataFrame]:
-    """For each scorer, a table of replicates by metrics."""
     if not FEWEST_REPLICATES <= replicates <= MOST_REPLICATES:
         raise InputError(
             f"The bootstrap takes {FEWEST_REPLICATES} to {MOST_REPLICATES:,} replicates, not {replicates}."
         )
-    patients = scorers[0].n_patients
-    parts: list[list[pd.DataFrame]] = [[] for _ in scorers]
-    for weights in times_drawn(patients, scorers[0].n_cases, random_state, replicates):
-        for part, scorer in zip(parts, scorers, strict=True):
-            part.append(pd.DataFrame(scorer(weights)))
-    # One patient resamples to itself, which would pass for a precise estimate.
-    return [pd.concat(part, ignore_index=True) * (1 if patients > 1 else np.nan) for part in parts]
+    matched, description = scored_rows(cohort, tables, review_log)
+    scorers = [Scorer(rows, cutoff, specificity) for rows in matched.values()]
+    weights = scorers[0].weights
+    names = pd.Index(list(scorers[0](weights[:, None])), name="metric")
+
+    def every_metric(weightings: Floats) -> Floats:
+        return np.array([values for scorer in scorers for values in scorer(weightings).values()])
+
+    stacked = bootstrap(every_metric, weights, seed_of(random_state), replicates, scorers[0].n_cases)
+    estimates, samples = (np.split(values, len(scorers)) for values in stacked)
+    parts = {}
+    for method, scorer, estimate, sample in zip(tables, scorers, estimates, samples, strict=True):
+        own = _with_interval(estimate, sample, names)
+        if len(weights) > 1:
+            for name, share in scorer.shares.items():
+                own.loc[name, ["low", "high"]] = share.limits(weights)
+        paired = _with_interval(estimate - estimates[0], sample - samples[0], names)
+        parts[method] = own.join(paired.set_axis(["difference", "difference_low", "difference_high"], axis=1))
+    scores = pd.concat(parts, names=["method"]).reset_index()
+    scores.attrs["description"] = description
+    return scores
 
 
-def _with_interval(estimate: pd.Series, samples: pd.DataFrame) -> pd.DataFrame:
-    low, high = (samples.quantile(tail) for tail in TAILS)
-    return pd.DataFrame({"estimate": estimate, "low": low, "high": high}).rename_axis("metric")
+def _with_interval(estimates: Floats, samples: Floats, names: pd.Index) -> pd.DataFrame:
+    low, high = percentile_limits(samples)
+    return pd.DataFrame({"estimate": estimates, "low": low, "high": high}, names)

@@ -1,74 +1,79 @@
-"""Predictions beside the truth, matched by patient and time."""
+"""Predictions beside the truth, with the weight that each row is scored by."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Bools, Floats, Ints
-from samgep._columns import find_columns
-from samgep._errors import InputError
+from samgep._errors import InputError, listed
 from samgep.data import Cohort
-
-ROUNDING = 1e-6
-LARGEST = {"probability": 1, "cumulative_probability": 1, "expected_episodes": np.inf}
-HELD_OUT = "held_out_"
+from samgep.predictions import OUTPUTS, independent_curves, match_predictions
+from samgep.sampling import Design, LogSource, review_design
 
 
 def beside_truth(cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
     """The cohort's rows, sorted by patient and time, with their predictions and their true curves.
 
-    The columns are `patient`, `time` (numeric), `label`, `probability`, `cumulative_probability`,
-    `expected_episodes`, and the truth for the last two: `had_event` and `episodes`. The truth is
-    missing from a patient's first unlabelled row onwards. Curves that `table` lacks are derived from
-    `probability`, with the rows taken as independent. Where the `held_out_` columns of `samgep fit` are
-    filled, they replace the plain ones, which have seen those patients' labels.
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        table: Predictions for at least the labelled rows. Where its `held_out_` columns are filled, they
+            replace the plain ones. Curves that it lacks are derived from `probability`.
+
+    Returns:
+        `patient`, `time` (numeric), `label`, `probability`, `cumulative_probability`, `expected_episodes`,
+        the truth for the last two (`had_event` and `episodes`), and `in_sample`. The truth is missing from a
+        patient's first unlabelled row onwards.
     """
-    labelled, patient = ~np.isnan(cohort.labels), cohort.row_patient
-    position = cohort.align(table)
-    keys = table[find_columns(table, ["patient", "time", "probability"])[:2]]
-
-    def describe(row: int) -> str:
-        return f"patient {keys.iloc[row, 0]} at time {keys.iloc[row, 1]}"
-
-    if (absent := labelled & (position < 0)).any():
-        example = f", and the first prediction is for {describe(0)}" if len(table) else ""
-        raise InputError(
-            f"The predictions lack {absent.sum():,} of the {labelled.sum():,} labelled rows, starting with "
-            f"{cohort.describe_row(int(np.argmax(absent)))}. Rows are matched by patient and time{example}."
-        )
-    columns: dict[str, Floats] = {}
-    for name, most in LARGEST.items():
-        for spelling in find_columns(table, [name], required=False):
-            cells = table[spelling]
-            for held_out in find_columns(table, [HELD_OUT + name], required=False):
-                cells = cells.where(table[held_out].isna(), table[held_out].to_numpy())
-            values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-            columns[name] = values = np.append(values, np.nan)[position]
-            possible = np.isfinite(values) & (values >= -ROUNDING) & (values <= most + ROUNDING)
-            if (bad := labelled & ~possible).any():
-                row = position[np.argmax(bad)]
-                raise InputError(
-                    f"Column {name!r} has {cells.iloc[row]} for {describe(row)}: "
-                    f"it needs a number {'from 0 to 1' if most == 1 else '0 or more'}."
-                )
-    cumulative, expected = _independent_curves(columns["probability"], patient, cohort.is_first)
-    had_event, episodes = _independent_curves(cohort.labels, patient, cohort.is_first)
+    predictions = match_predictions(table, cohort, labelled_only=True)
+    had_event, episodes = independent_curves(cohort.labels, cohort)
     return pd.DataFrame(
         {
-            "patient": cohort.patients[patient],
+            "patient": cohort.patients[cohort.row_patient],
             "time": cohort.time,
             "label": cohort.labels,
-            "probability": columns["probability"],
-            "cumulative_probability": columns.get("cumulative_probability", cumulative),
-            "expected_episodes": columns.get("expected_episodes", expected),
+            **{name: getattr(predictions, name) for name in OUTPUTS},
             "had_event": had_event,
             "episodes": episodes,
+            "in_sample": predictions.in_sample,
         }
     )
 
 
-def _independent_curves(probability: Floats, patient: Ints, is_first: Bools) -> tuple[Floats, Floats]:
-    """P(an event so far) and the expected episodes so far. For labels, these are the true curves."""
-    previous = np.where(is_first, 0.0, np.roll(probability, 1))
-    never = pd.Series(1 - probability).groupby(patient).cumprod(skipna=False)
-    episodes = pd.Series(probability * (1 - previous)).groupby(patient).cumsum(skipna=False)
-    return 1 - never.to_numpy(), episodes.to_numpy()
+def scored_rows(
+    cohort: Cohort, tables: Mapping[str, pd.DataFrame], review_log: LogSource | None = None
+) -> tuple[dict[str, pd.DataFrame], str]:
+    """Each table's rows that can be scored fairly, with their `weight`; and which those are, in words.
+
+    A patient whom any table predicts in-sample is left out of all, so that they are scored alike.
+    """
+    design = review_design(cohort, review_log)
+    if design.read.any():
+        design.check_log()
+    matched = {}
+    for name, table in tables.items():
+        try:
+            matched[name] = _checked_rows(cohort, table, design)
+        except InputError as error:
+            raise (InputError(f"In {listed([name])}: {error}") if name else error) from None
+    marks = np.any([rows["in_sample"] for rows in matched.values()], axis=0)
+    seen = np.logical_or.reduceat(marks, cohort.offsets[:-1]) & (design.weights > 0)
+    weight = (design.weights * ~seen)[cohort.row_patient]
+    kept = (weight > 0) & ~np.isnan(cohort.labels)
+    description = design.describe()
+    if seen.any():
+        if len(np.unique(cohort.labels[kept])) < 2:
+            raise InputError(
+                f"The predictions for {seen.sum():,} of the {design.read.sum():,} reviewed patients are "
+                "in-sample: their labels went into the fit, so their scores would overstate its accuracy. "
+                "Score held-out predictions: the predictions.csv of `samgep fit`, or "
+                "`model.cross_validated_`. Or score patients whom the model has not seen."
+            )
+        description += f" {seen.sum():,} of them went into the fit, and are left out of the scores."
+    return {name: rows[kept].assign(weight=weight[kept]) for name, rows in matched.items()}, description
+
+
+def _checked_rows(cohort: Cohort, table: pd.DataFrame, design: Design) -> pd.DataFrame:
+    rows = beside_truth(cohort, table)
+    if not rows["in_sample"].any():
+        design.check_held_out(rows["probability"].to_numpy())
+    return rows

@@ -6,25 +6,37 @@ from scipy import sparse
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
+from samgep.metrics._calls import call_shares
 from samgep.stats import Ranking, ratio
 
 DEFAULT_CUTOFF = 0.5
 
 
 class Scorer:
-    """One method's predictions for the labelled rows of `beside_truth`."""
+    """One method's predictions, as `scored_rows` gives them.
+
+    Attributes:
+        weights: Each patient's weight in the review design.
+        shares: The metrics that are proportions, which have intervals of their own.
+    """
 
     def __init__(self, rows: pd.DataFrame, cutoff: float | None, specificity: float | None) -> None:
-        rows = rows[rows["label"].notna()]
         label, probability = rows["label"].to_numpy(), rows["probability"].to_numpy()
         for value, kind in ((1, "cases"), (0, "controls")):
             if not (label == value).any():
                 raise InputError(f"There are no labelled {kind} (label {value}) to score the predictions on.")
         patient = pd.factorize(rows["patient"])[0]
         self.n_patients, self.n_cases = int(patient[-1]) + 1, int(label.sum())
-        self._cutoff = _choose_cutoff(probability[label == 0], cutoff, specificity)
+        firsts, weight = np.flatnonzero(np.diff(patient, prepend=-1)), rows["weight"].to_numpy()
+        self.weights = weight[firsts]
+        self._cutoff = _choose_cutoff(probability[label == 0], weight[label == 0], cutoff, specificity)
         self._ranking = Ranking(label, probability, patient, self.n_patients)
         called = probability >= self._cutoff
+        ever, ever_called = (np.logical_or.reduceat(marks, firsts) for marks in (label == 1, called))
+        by_patient = call_shares(ever, ever_called, np.arange(self.n_patients), self.n_patients)
+        self.shares = call_shares(label == 1, called, patient, self.n_patients) | {
+            f"patient_{name}": share for name, share in by_patient.items()
+        }
         self._totals = np.array(
             [
                 np.bincount(patient, terms)
@@ -56,23 +68,29 @@ class Scorer:
         }
         for name, curve in self._curves.items():
             metrics[name], metrics[f"{name}_gain"] = curve.area_and_gain(weights)
-        return metrics
+        return metrics | {name: share(weights) for name, share in self.shares.items()}
 
 
-def check_f1_rule(cutoff: float | None, specificity: float | None) -> None:
+def check_cutoff(cutoff: float | None, specificity: float | None) -> None:
     if cutoff is not None and specificity is not None:
-        raise InputError("Give F1 a cut-off or a specificity, not both.")
+        raise InputError("Give a cut-off or a specificity, not both.")
     if cutoff is not None and not 0 <= cutoff <= 1:
         raise InputError(f"The cut-off is a probability from 0 to 1, not {cutoff}.")
     if specificity is not None and not 0 < specificity <= 1:
         raise InputError(f"The specificity is above 0 and at most 1, not {specificity}.")
 
 
-def _choose_cutoff(controls: Floats, cutoff: float | None, specificity: float | None) -> float:
-    check_f1_rule(cutoff, specificity)
+def _choose_cutoff(
+    controls: Floats, weights: Floats, cutoff: float | None, specificity: float | None
+) -> float:
+    check_cutoff(cutoff, specificity)
     if specificity is None:
         return DEFAULT_CUTOFF if cutoff is None else cutoff
-    return float(np.nextafter(np.quantile(controls, specificity, method="inverted_cdf"), np.inf))
+    order = np.argsort(controls)
+    below = np.cumsum(weights[order])
+    # The margin keeps rounding in the sum from passing over a specificity that is met exactly.
+    last = np.searchsorted(below / below[-1], specificity - 1e-9)
+    return float(np.nextafter(controls[order[last]], np.inf))
 
 
 class _CurveArea:

@@ -65,7 +65,7 @@ def held_out_predictions(
         table, phenotype = source.held_out(cohort), phenotype or source.phenotype
     else:
         table = source
-    onset = (phenotype or getattr(cohort, "phenotype", None)) == "onset"
+    onset = (phenotype or cohort.phenotype) == "onset"
     predictions = match_predictions(table, cohort, onset=onset)
     seen = np.logical_or.reduceat(predictions.in_sample, cohort.offsets[:-1]) & has_labels(cohort)
     if seen.any():

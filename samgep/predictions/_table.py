@@ -10,7 +10,6 @@ from samgep._columns import find_columns
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data import Cohort, read_table
-from samgep.sampling import patient_positions
 
 ROUNDING = 1e-6
 LARGEST = {"probability": 1, "cumulative_probability": 1, "expected_episodes": np.inf}
@@ -139,9 +138,18 @@ def _positions(keys: pd.DataFrame, cohort: Cohort) -> Ints:
         position = np.empty(len(own), dtype=np.int64)
         position[own["row"].to_numpy()] = np.arange(len(own))
         return position
-    patients = patient_positions(keys["patient"], cohort)
+    codes, ids = pd.factorize(keys["patient"])
+    patients = np.append(cohort.positions(ids) if len(ids) else [], -1).astype(int)[codes]
     known = np.flatnonzero(patients >= 0)
     keys = keys.iloc[known].assign(patient=cohort.patients[patients[known]])
     if keys["time"].dtype.kind == "O" and own["time"].dtype.kind != "O":
         keys = keys.assign(time=read_table(keys, {"time": "time"})["time"].to_numpy())
+    if keys["time"].dtype.kind == own["time"].dtype.kind == "f":
+        keys = keys.assign(time=_snapped(keys["time"].to_numpy(), np.unique(own["time"])))
     return np.append(known, -1)[cohort.align(keys)]
+
+
+def _snapped(times: Floats, known: Floats) -> Floats:
+    """Times that a file has rounded, as R does to 15 digits, become the cohort's own again."""
+    nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, times)]
+    return np.where(np.isclose(times, nearest, rtol=1e-12, atol=1e-12), nearest, times)

@@ -1,6 +1,6 @@
 """Predictions against the labels. Each plot takes one table, or several by name."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -8,35 +8,46 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_curve
 
 from samgep._arrays import Floats
 from samgep._files import StrPath
 from samgep.data import Cohort
-from samgep.metrics import beside_truth
+from samgep.metrics import Share, beside_truth, scored_rows
 from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain, save_figure
-from samgep.simulations import TITLES
+from samgep.sampling import LogSource
 from samgep.stats import auc
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
+Scored: TypeAlias = dict[str, pd.DataFrame]
 TRACKS_WITH_EVENTS, TRACKS = 4, 6
 # Most rows have probabilities near zero, so equal-sized bins would show nothing of the rest.
 CALIBRATION_EDGES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 SHARE_STILL_FOLLOWED = 0.05
 
 
-def _matched(cohort: Cohort, tables: Tables) -> dict[str, pd.DataFrame]:
+def _named(tables: Tables) -> dict[str, pd.DataFrame]:
     named = {"Predicted": tables} if isinstance(tables, pd.DataFrame) else tables
-    return {plain(name): beside_truth(cohort, table) for name, table in named.items()}
+    return {plain(name): table for name, table in named.items()}
+
+
+def _scored(cohort: Cohort, tables: Tables, review_log: LogSource | None) -> Scored:
+    return scored_rows(cohort, _named(tables), review_log)[0]
 
 
 def plot_tracks(cohort: Cohort, tables: Tables, patients: Sequence[Hashable] | None = None) -> Figure:
     """Probabilities over time, with the labelled episodes shaded.
 
-    By default, six of the longer labelled records, four of them with an event, whatever their predictions.
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: A table of predictions, or several by name.
+        patients: By default, six of the longer labelled records, four of them with an event, whatever
+            their predictions.
+
+    Returns:
+        A figure with a panel for each patient, titled with the id.
     """
     cohort = cohort.select(_typical_patients(cohort) if patients is None else patients)
-    matched = _matched(cohort, tables)
+    matched = {name: beside_truth(cohort, table) for name, table in _named(tables).items()}
     figure, axes = panels(cohort.n_patients, 2, (5.0, 2.0), share_y=True)
     for ax, patient, start, stop in zip(
         axes, cohort.patients, cohort.offsets, cohort.offsets[1:], strict=False
@@ -50,7 +61,10 @@ def plot_tracks(cohort: Cohort, tables: Tables, patients: Sequence[Hashable] | N
                 ax.bar(time[shaded], 1, cohort.period, color=shade, label=name)
         for number, (name, rows) in enumerate(matched.items()):
             ax.plot(time, rows["probability"].iloc[start:stop], ".-", color=colour(number), label=name)
-        ax.set_title(f"Patient {plain(patient)}", loc="left", fontsize="medium")
+        seen = any(rows["in_sample"].iloc[start] for rows in matched.values())
+        ax.set_title(
+            f"Patient {plain(patient)}{' (in-sample)' if seen else ''}", loc="left", fontsize="medium"
+        )
         ax.set_ylim(-0.04, 1.04)
         ax.locator_params(axis="x", integer=bool((time % 1 == 0).all()))
     entries = {
@@ -73,25 +87,57 @@ def _typical_patients(cohort: Cohort) -> pd.Index:
     return cohort.patients[with_events.append(others)[:TRACKS]]
 
 
-def plot_roc(cohort: Cohort, tables: Tables, ax: Axes | None = None) -> Figure:
-    """The ROC curve of the labelled rows."""
+def plot_roc(
+    cohort: Cohort, tables: Tables, ax: Axes | None = None, review_log: LogSource | None = None
+) -> Figure:
+    """The ROC curve of the labelled rows.
+
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: A table of held-out predictions, or several by name.
+        ax: Where to draw. By default, a new figure.
+        review_log: How the charts were drawn, which gives their weights. By default, the cohort's own log.
+
+    Returns:
+        The figure.
+    """
+    return _roc(_scored(cohort, tables, review_log), ax)
+
+
+def _roc(scored: Scored, ax: Axes | None = None) -> Figure:
     figure, ax = panel(ax)
-    for number, (name, rows) in enumerate(_matched(cohort, tables).items()):
-        labels, probability = rows.dropna(subset="label")[["label", "probability"]].to_numpy().T
-        false_rate, true_rate, _ = roc_curve(labels, probability)
-        ax.plot(
-            false_rate, true_rate, color=colour(number), label=f"{name}, AUC {auc(labels, probability):.3f}"
-        )
+    for number, (name, rows) in enumerate(scored.items()):
+        labels, probability, weight = rows[["label", "probability", "weight"]].to_numpy().T
+        called = pd.DataFrame({"false": weight * (1 - labels), "true": weight * labels})
+        rates = called.groupby(-probability).sum().cumsum() / called.sum()
+        title = f"{name}, AUC {auc(labels, probability, weight):.3f}"
+        ax.plot(np.append(0, rates["false"]), np.append(0, rates["true"]), color=colour(number), label=title)
     _unit_square(ax, "1 - specificity", "Sensitivity")
     ax.legend(loc="lower right", frameon=False)
     return figure
 
 
-def plot_calibration(cohort: Cohort, tables: Tables, ax: Axes | None = None) -> Figure:
-    """The share of rows labelled 1 by predicted probability, with 95% intervals clustered by patient."""
+def plot_calibration(
+    cohort: Cohort, tables: Tables, ax: Axes | None = None, review_log: LogSource | None = None
+) -> Figure:
+    """The share of rows labelled 1 by predicted probability, with 95% intervals clustered by patient.
+
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: A table of held-out predictions, or several by name.
+        ax: Where to draw. By default, a new figure.
+        review_log: How the charts were drawn, which gives their weights. By default, the cohort's own log.
+
+    Returns:
+        The figure.
+    """
+    return _calibration(_scored(cohort, tables, review_log), ax)
+
+
+def _calibration(scored: Scored, ax: Axes | None = None) -> Figure:
     figure, ax = panel(ax)
-    for number, (name, rows) in enumerate(_matched(cohort, tables).items()):
-        bins = _calibration_bins(rows.dropna(subset="label"))
+    for number, (name, rows) in enumerate(scored.items()):
+        bins = _calibration_bins(rows)
         reach = np.abs(bins[["low", "high"]].to_numpy().T - bins["observed"].to_numpy())
         ax.errorbar(
             bins["predicted"],
@@ -109,20 +155,13 @@ def plot_calibration(cohort: Cohort, tables: Tables, ax: Axes | None = None) -> 
 
 
 def _calibration_bins(rows: pd.DataFrame) -> pd.DataFrame:
-    """Wilson intervals, with each bin's size cut to its effective size under clustering."""
-    rows = rows.assign(bin=np.digitize(rows["probability"], CALIBRATION_EDGES))
-    bins = rows.groupby("bin").agg(
-        predicted=("probability", "mean"), observed=("label", "mean"), rows=("label", "size")
-    )
-    share = bins["observed"]
-    residuals = (rows["label"] - rows["bin"].map(share)).groupby([rows["bin"], rows["patient"]]).sum()
-    binomial = bins["rows"] * share * (1 - share)
-    inflation = ((residuals**2).groupby("bin").sum() / binomial).fillna(1).clip(lower=1)
-    spread = 1.96**2 * inflation / bins["rows"]
-    half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    return bins.assign(
-        low=(share + spread / 2 - half) / (1 + spread), high=(share + spread / 2 + half) / (1 + spread)
-    )
+    bins = []
+    for _, band in rows.groupby(np.digitize(rows["probability"], CALIBRATION_EDGES)):
+        patients = band.groupby("patient")
+        share = Share(patients["label"].sum().to_numpy(), patients.size().to_numpy(float))
+        means = np.average(band[["probability", "label"]], axis=0, weights=band["weight"])
+        bins.append((*means, *share.limits(patients["weight"].first().to_numpy())))
+    return pd.DataFrame(bins, columns=["predicted", "observed", "low", "high"])
 
 
 def _unit_square(ax: Axes, across: str, up: str) -> None:
@@ -130,10 +169,23 @@ def _unit_square(ax: Axes, across: str, up: str) -> None:
     ax.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
 
 
-def plot_cumulative(cohort: Cohort, tables: Tables) -> Figure:
-    """The share of patients with a first event, and episodes per patient: labelled and predicted."""
+def plot_cumulative(cohort: Cohort, tables: Tables, review_log: LogSource | None = None) -> Figure:
+    """The share of patients with a first event, and episodes per patient: labelled and predicted.
+
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: A table of held-out predictions, or several by name.
+        review_log: How the charts were drawn, which gives their weights. By default, the cohort's own log.
+
+    Returns:
+        The figure.
+    """
+    return _cumulative(_scored(cohort, tables, review_log))
+
+
+def _cumulative(scored: Scored) -> Figure:
     figure, axes = panels(2, 2, (4.8, 3.8))
-    matched = {name: rows.dropna(subset="episodes") for name, rows in _matched(cohort, tables).items()}
+    matched = {name: rows.dropna(subset="episodes") for name, rows in scored.items()}
     lines = [("Labelled", TRUTH, next(iter(matched.values())), "had_event", "episodes")]
     for number, (name, rows) in enumerate(matched.items()):
         lines.append((name, colour(number), rows, "cumulative_probability", "expected_episodes"))
@@ -153,16 +205,26 @@ def _population_curves(rows: pd.DataFrame, first_event: str, episodes: str) -> t
     elapsed = rows["time"] - records["time"].transform("first")
     rises = rows[[first_event, episodes]] - records[[first_event, episodes]].shift(fill_value=0)
     ends = ~rows["patient"].duplicated(keep="last")
-    totals = rises.assign(ends=ends, censored=ends * (1 - rows[first_event])).groupby(elapsed).sum()
+    changes = rises.assign(ends=ends * 1.0, censored=ends * (1 - rows[first_event]))
+    totals = changes.mul(rows["weight"], axis=0).groupby(elapsed).sum()
     remaining = totals[::-1].cumsum()[::-1]
-    shown = remaining["ends"] >= SHARE_STILL_FOLLOWED * ends.sum()
+    shown = remaining["ends"] >= SHARE_STILL_FOLLOWED * totals["ends"].sum()
     hazard = (totals[first_event] / (remaining[first_event] + remaining["censored"])).fillna(0)
     incidence, count = 1 - (1 - hazard).cumprod(), (totals[episodes] / remaining["ends"]).cumsum()
     return totals.index[shown].to_numpy(), incidence[shown].to_numpy(), count[shown].to_numpy()
 
 
 def plot_comparison(comparison: pd.DataFrame) -> Figure:
-    """Methods side by side on AUC, F1 and the two ABC gains, from `samgep.metrics.compare`."""
+    """Methods side by side on AUC, F1 and the two ABC gains.
+
+    Args:
+        comparison: The table from `samgep.metrics.compare`.
+
+    Returns:
+        The figure.
+    """
+    from samgep.simulations import TITLES
+
     figure, axes = panels(4, 4, (2.8, 1.1 + 0.4 * comparison["method"].nunique()), share_y=True)
     for ax, metric in zip(axes, HEADLINE_METRICS, strict=True):
         rows = comparison[comparison["metric"] == metric]
@@ -177,13 +239,19 @@ def plot_comparison(comparison: pd.DataFrame) -> Figure:
     return figure
 
 
-def save_prediction_plots(cohort: Cohort, tables: Tables, folder: StrPath) -> None:
-    """Write `tracks.png`, `roc.png`, `calibration.png` and `cumulative.png`."""
-    plots: dict[str, Callable[[Cohort, Tables], Figure]] = {
-        "tracks": plot_tracks,
-        "roc": plot_roc,
-        "calibration": plot_calibration,
-        "cumulative": plot_cumulative,
-    }
-    for name, plot in plots.items():
-        save_figure(plot(cohort, tables), Path(folder) / f"{name}.png")
+def save_prediction_plots(
+    cohort: Cohort, tables: Tables, folder: StrPath, review_log: LogSource | None = None
+) -> None:
+    """Write `tracks.png`, `roc.png`, `calibration.png` and `cumulative.png`.
+
+    Args:
+        cohort: Patients, with labels where a chart was reviewed.
+        tables: A table of held-out predictions, or several by name.
+        folder: Where to write them.
+        review_log: How the charts were drawn, which gives their weights. By default, the cohort's own log.
+    """
+    scored = _scored(cohort, tables, review_log)
+    charts = cohort.select(next(iter(scored.values()))["patient"].unique())
+    save_figure(plot_tracks(charts, tables), Path(folder) / "tracks.png")
+    for name, plot in (("roc", _roc), ("calibration", _calibration), ("cumulative", _cumulative)):
+        save_figure(plot(scored), Path(folder) / f"{name}.png")

@@ -1,12 +1,17 @@
 """How the charts were drawn: the review log, each chart's weight, and the guards against selection."""
 
 from samgep.sampling._design import Design, review_design
-from samgep.sampling._frame import frame_columns as frame_columns
+from samgep.sampling._draw import draw_round as draw_round
 from samgep.sampling._log import (
     LogSource as LogSource,
+    has_event as has_event,
     has_labels as has_labels,
-    patient_positions as patient_positions,
     read_log as read_log,
 )
+from samgep.sampling._sheet import (
+    check_sheet_path as check_sheet_path,
+    is_blank_sheet as is_blank_sheet,
+    write_review_sheet,
+)
 
-__all__ = ["Design", "review_design"]
+__all__ = ["Design", "review_design", "write_review_sheet"]

@@ -1,7 +1,6 @@
 """The review design: what each chart stands for, and the refusal of charts that cannot stand for the rest."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,8 +10,9 @@ from samgep._arrays import Bools, Floats
 from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.sampling import _guards
+from samgep.sampling._charts import Charts
 from samgep.sampling._log import LogSource, has_labels, read_log
-from samgep.sampling._rounds import Round, chart_weights, rounds_of
+from samgep.sampling._rounds import Round, rounds_of
 
 
 class RowPredictions(Protocol):
@@ -29,21 +29,20 @@ class Design:
     """How a cohort's charts were drawn. `review_design` makes it.
 
     Attributes:
-        log: The review log, indexed by position in the cohort, or None.
+        log: The review log's rows for this cohort's patients, indexed by their positions, or None.
         read: Whether each patient has labels.
         weights: How many patients each chart stands for, in the order of `cohort.patients`. It is 0 for a
             chart that was not read, and for one that was labelled outside the log.
     """
 
     def __init__(self, cohort: Cohort, log: pd.DataFrame | None) -> None:
-        self.log, self.read = log, has_labels(cohort)
-        self._cohort = cohort
-        self._rounds = [] if log is None else rounds_of(log, cohort, self.read)
-        if self._is_census():
-            self._rounds = []
-        elif self._opening_was_picked():
-            self._rounds[0] = replace(self._rounds[0], hand_picked=True)
-        self.weights = self._weigh(self._rounds)
+        self.log, self.read = None if log is None else log[log.index >= 0], has_labels(cohort)
+        rounds = [] if log is None else rounds_of(log, cohort, self.read)
+        self._charts = _with_opening_judged(
+            Charts(cohort, self.read, [] if _is_census(rounds, self.read) else rounds)
+        )
+        self.weights = self._charts.weights
+        self._records_passed = False
 
     def check(
         self,
@@ -61,19 +60,27 @@ class Design:
         Raises:
             InputError: Naming the cause.
         """
+        charts = self._charts
         self.check_log()
-        if self.read.all() and not self._rounds:
+        if self.read.all() and not charts.rounds:
             return
-        if problem := self._problem_of_sample:
-            raise InputError(problem)
-        traits = self._traits
+        if not self._records_passed:
+            self.check_features()
+            _guards.refuse_wrong_total(charts)
+            _guards.refuse_selection(charts)
+            self._records_passed = True
+        traits = charts.traits
         if predictions is not None:
+            offsets = charts.cohort.offsets
+            ever = predictions.cumulative_probability[offsets[1:] - 1]
+            highest = np.maximum.reduceat(predictions.probability, offsets[:-1])
+            traits = traits.assign(**{_guards.EVER: ever, _guards.HIGHEST: highest})
+            _guards.refuse_cases_only(charts, ever.mean())
             self.check_held_out(predictions.probability)
-            predicted = _guards.predicted_traits(self._cohort, predictions)
-            _guards.refuse_predicted_selection(predicted, self._had_event, self.weights, self._rounds)
-            traits = traits.join(predicted)
+            _guards.refuse_predicted_selection(charts, traits[[_guards.EVER, _guards.HIGHEST]])
+        _guards.refuse_selective_reading(charts, traits)
         if members is not None and not members.all():
-            _guards.refuse_selected_group(traits[members], self.weights[members], self._rounds, name)
+            _guards.refuse_selected_group(charts, traits, members, name)
 
     def check_log(self) -> None:
         """The part of `check` that metrics need: the log is this table's, and its rounds were read fairly."""
@@ -82,27 +89,26 @@ class Design:
                 "No chart in this cohort has labels, so the model's errors here cannot be measured. "
                 "Draw charts with `samgep review`, and add their labels."
             )
-        _guards.refuse_faulty_rounds(self._rounds, self._had_event)
+        _guards.refuse_faulty_rounds(self._charts)
 
     def check_features(self) -> None:
         """The part of `check` that a fit needs: no feature is a trace of the review itself."""
-        if self.weights.any() and not self.read.all():
-            _guards.refuse_label_copies(self._cohort, self._features, self.weights)
+        _guards.refuse_label_copies(self._charts)
 
     def check_held_out(self, probability: Floats) -> None:
         """The part of `check` that finds predictions made with the reviewed patients' own labels."""
-        _guards.refuse_in_sample(self._cohort, probability, self.weights)
+        _guards.refuse_in_sample(self._charts, probability)
 
     def describe(self) -> str:
         """The charts and their weighting, in words."""
-        used = self.weights > 0
+        used, rounds = self.weights > 0, self._charts.rounds
         drawn = "taken as a simple random sample"
-        if self._rounds or used.all():
-            drawn = "weighted by the review log" if self._rounds else "the whole cohort"
+        if rounds or used.all():
+            drawn = "weighted by the review log" if rounds else "the whole cohort"
         sentences = [f"{used.sum():,} reviewed charts, {drawn}."]
-        alone = sum(each.read.sum() for each in self._rounds if not each.stands_for_others)
+        alone = sum(each.read.sum() for each in rounds if not each.stands_for_others)
         for count, sentence in (
-            (sum((~each.read).sum() for each in self._rounds), "charts in the log have not been read."),
+            (sum(each.unread for each in rounds), "charts in the log have not been read."),
             (alone, "charts were not drawn at random from this cohort, and stand only for themselves."),
             ((self.read & ~used).sum(), "labelled charts outside the log's rounds only train the model."),
         ):
@@ -110,53 +116,23 @@ class Design:
                 sentences.append(f"{count:,} {sentence}")
         return " ".join(sentences)
 
-    def _weigh(self, rounds: list[Round]) -> Floats:
-        if any(each.stands_for_others for each in rounds):
-            return chart_weights(rounds, len(self.read))
-        # A model may still be fitted where `check` refuses the log.
-        return self.read * (len(self.read) / max(self.read.sum(), 1))
 
-    def _is_census(self) -> bool:
-        """Every chart is read, and the cohort is more than the log's own sample of a larger frame."""
-        logged = sum(len(each.positions) for each in self._rounds)
-        sample = logged == len(self.read) and any(each.frame_size > logged for each in self._rounds)
-        return bool(self.read.all()) and not sample
+def _is_census(rounds: list[Round], read: Bools) -> bool:
+    """Every chart is read, and the cohort is more than the log's own sample of a larger frame."""
+    logged = sum(len(each.positions) for each in rounds)
+    sample = logged == len(read) and any(each.frame_size > logged for each in rounds)
+    return bool(read.all()) and not sample
 
-    def _opening_was_picked(self) -> bool:
-        """Round 0 is only presumed random. If it was not, its charts stand for themselves alone."""
-        if not self._rounds or self._rounds[0].number != 0 or not self._rounds[0].stands_for_others:
-            return False
-        opening = self._weigh(self._rounds[:1])
-        later = [replace(self._rounds[0], hand_picked=True), *self._rounds[1:]]
-        if any(each.stands_for_others for each in later) and _guards.events_differ(
-            self._had_event, opening, self._weigh(later)
-        ):
-            return True
-        features = _guards.feature_columns(self._cohort, opening)
-        return _guards.selected_in(self._cohort, self._traits, features, opening) is not None
 
-    @cached_property
-    def _had_event(self) -> Bools:
-        return np.logical_or.reduceat(self._cohort.labels == 1, self._cohort.offsets[:-1])
-
-    @cached_property
-    def _traits(self) -> pd.DataFrame:
-        return _guards.recorded_traits(self._cohort)
-
-    @cached_property
-    def _features(self) -> _guards.Columns:
-        return _guards.feature_columns(self._cohort, self.weights)
-
-    @cached_property
-    def _problem_of_sample(self) -> str | None:
-        """What the records alone show, kept because every group of every estimate asks."""
-        try:
-            self.check_features()
-            _guards.refuse_wrong_total(self._rounds, self.weights)
-            _guards.refuse_selection(self._cohort, self._traits, self._features, self.weights, self._rounds)
-        except InputError as error:
-            return str(error)
-        return None
+def _with_opening_judged(charts: Charts) -> Charts:
+    """Round 0 is only presumed random. If it was not, its charts stand for themselves alone."""
+    if not charts.rounds or charts.rounds[0].number != 0 or not charts.rounds[0].stands_for_others:
+        return charts
+    first, *later = charts.rounds
+    opening = replace(charts, rounds=[first])
+    picked = replace(charts, rounds=[replace(first, hand_picked=True), *later])
+    unlike_later = any(each.stands_for_others for each in later) and _guards.events_differ(opening, picked)
+    return picked if unlike_later or _guards.selected_by(opening) else charts
 
 
 def review_design(cohort: Cohort, review_log: LogSource | None = None) -> Design:
@@ -181,5 +157,5 @@ def review_design(cohort: Cohort, review_log: LogSource | None = None) -> Design
         raise InputError(
             f"Expected a Cohort, not {type(cohort).__name__}. Make one with samgep.Cohort(frame)."
         )
-    source = getattr(cohort, "review_log", None) if review_log is None else review_log
+    source = cohort.review_log if review_log is None else review_log
     return Design(cohort, None if source is None else read_log(source, cohort))

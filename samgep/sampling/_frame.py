@@ -13,6 +13,7 @@ import numpy as np
 
 from samgep._arrays import Ints
 
+FRAME_COLUMNS = ("frame_drawn", "frame_size", "frame_sketch")
 SLOTS = 256
 # The letter keeps a spreadsheet from reading the sketch as a number.
 SKETCH = rf"f[0-9a-f]{{{SLOTS // 4}}}"
@@ -22,9 +23,10 @@ def id_hashes(ids: Iterable[str]) -> Ints:
     return np.array([crc32(text.encode()) for text in ids], dtype=np.int64)
 
 
-def frame_columns(hashes: Ints) -> dict[str, object]:
-    """The columns that record, in the log, a frame of the patients with these `id_hashes`."""
-    return {"frame_size": len(hashes), "frame_sketch": f"f{_filled(hashes, len(hashes)):0{SLOTS // 4}x}"}
+def frame_columns(hashes: Ints, drawn: int) -> dict[str, object]:
+    """The columns that record, in the log, a draw from the patients with these `id_hashes`."""
+    sketch = f"f{_filled(hashes, len(hashes)):0{SLOTS // 4}x}"
+    return dict(zip(FRAME_COLUMNS, (drawn, len(hashes), sketch), strict=True))
 
 
 def has_outsiders(hashes: Ints, size: int, sketch: str) -> bool:

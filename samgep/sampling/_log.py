@@ -5,63 +5,66 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Bools, Ints
+from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data import Cohort, read_table
-from samgep.sampling._frame import SKETCH
+from samgep.sampling._frame import FRAME_COLUMNS, SKETCH
 
 LogSource: TypeAlias = pd.DataFrame | StrPath
-OPTIONAL: dict[str, Any] = {"round": "number", "frame_size": "number", "frame_sketch": "text"}
+OPTIONAL: dict[str, Any] = {
+    "round": "number",
+    "frame_drawn": "number",
+    "frame_size": "number",
+    "frame_sketch": "text",
+}
 # Probabilities that passed through a spreadsheet may have kept only three digits.
 ROUNDING = 0.01
 
 
 def has_labels(cohort: Cohort) -> Bools:
-    """Whether each patient has a label in any row."""
-    return np.logical_or.reduceat(~np.isnan(cohort.labels), cohort.offsets[:-1])
+    """Whether each patient has a label, for any row or for the chart as a whole."""
+    return np.logical_or.reduceat(~np.isnan(_answers(cohort)), cohort.offsets[:-1])
 
 
-def id_texts(ids: pd.Index | pd.Series) -> pd.Index:
+def has_event(cohort: Cohort) -> Bools:
+    """Whether each patient's labels show the phenotype."""
+    return np.logical_or.reduceat(_answers(cohort) == 1, cohort.offsets[:-1])
+
+
+def _answers(cohort: Cohort) -> Floats:
+    return cohort.labels if cohort.chart_labels is None else np.fmax(cohort.labels, cohort.chart_labels)
+
+
+def id_texts(cohort: Cohort) -> pd.Series:
     """Ids spelt by one rule, so that 7, 7.0 and "7" compare equal."""
-    column = pd.DataFrame({"patient": ids.to_numpy(), "kept": 1})
-    return pd.Index(read_table(column, {"patient": "id"})["patient"].astype(str))
-
-
-def patient_positions(ids: pd.Series, cohort: Cohort) -> Ints:
-    """Each id's position among the cohort's patients, or -1, whatever type either gives its ids."""
-    codes, distinct = pd.factorize(ids)
-    positions = cohort.patients.get_indexer(distinct)
-    if (positions < 0).any():
-        spellings = id_texts(cohort.patients)
-        if spellings.is_unique:
-            positions = spellings.get_indexer(id_texts(distinct))
-    return np.append(positions, -1)[codes]
+    return read_table(pd.DataFrame({"patient": cohort.patients}), {"patient": "id"})["patient"].astype(str)
 
 
 def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
     """The checked log, with any notes beside it, indexed by position in the cohort.
 
-    The position is -1 for a patient who was left out of the cohort after the draw. A `round` and a
+    The position is -1 for a patient who was left out of the cohort after the draw. `round`, `frame_drawn` and
     `frame_size` are supplied where the log has none.
     """
     log = read_table(source, {"patient": "id", "probability": "number"}, optional=OPTIONAL, others="text")
     name = "the review log" if isinstance(source, pd.DataFrame) else f"the review log {source}"
     own_design = "round" not in log
     log = log.assign(round=log.get("round", 1))
-    size, sketch = (values for _, values in log.reindex(columns=["frame_size", "frame_sketch"]).items())
+    drawn, size, sketch = (values for _, values in log.reindex(columns=FRAME_COLUMNS).items())
     for bad, rule in (
         (log["patient"].isna(), "names no patient"),
         (log["patient"].duplicated(), "repeats a patient"),
         (~log["probability"].between(0, 1, "right"), "needs a probability above 0 and at most 1"),
         (~(log["round"] % 1 == 0), "needs a whole number as its round"),
         (size.notna() & ~((size % 1 == 0) & (size >= 1)), "needs a number of patients as its frame_size"),
+        (drawn.notna() & ~((drawn % 1 == 0) & (drawn >= 1)), "needs a number of charts as its frame_drawn"),
         (sketch.notna() & ~sketch.astype(str).str.fullmatch(SKETCH), "has a damaged frame_sketch"),
     ):
         if bad.any():
             row = int(np.argmax(bad))
             raise InputError(f"Row {row + 1} of {name} (patient {log['patient'][row]}) {rule}.")
-    positions = patient_positions(log["patient"], cohort)
+    positions = cohort.positions(log["patient"])
     absent = positions < 0
     # A cohort that is smaller than the frame may have lost drawn patients too. Any other id is a mistake.
     if absent.any() and not (size[absent] >= cohort.n_patients + absent.sum()).all():
@@ -70,7 +73,8 @@ def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
         log["patient"] = cohort.patients[positions]
     log = log.astype({"round": int}).set_axis(positions)
     sizes = np.where(size.isna(), _presumed_frame_sizes(log, cohort, own_design), size)
-    return log.assign(frame_size=sizes.astype(int))
+    counts = drawn.fillna(log.groupby("round")["round"].transform("size").set_axis(drawn.index))
+    return log.assign(frame_drawn=counts.to_numpy(int), frame_size=sizes.astype(int))
 
 
 def _presumed_frame_sizes(log: pd.DataFrame, cohort: Cohort, own_design: bool) -> Ints:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep.data import Cohort
-from samgep.sampling._frame import has_outsiders, id_hashes
+from samgep.sampling._frame import FRAME_COLUMNS, has_outsiders, id_hashes
 from samgep.sampling._log import id_texts
 
 
@@ -19,6 +19,9 @@ class Round:
     positions: Ints
     probability: Floats
     read: Bools
+    drawn: int
+    """The charts drawn from this cohort, with any whose rows were deleted from the log or the sheet."""
+    drawn_in_frame: int
     pool: int
     """The patients that it drew from: its frame, less those of earlier rounds."""
     frame_size: int
@@ -33,34 +36,45 @@ class Round:
         return self.covers and not self.hand_picked and bool(self.read.any())
 
     @property
-    def skipped(self) -> int:
-        """The unread charts above the last one read. Stopping early skips none."""
+    def unread(self) -> int:
+        return self.drawn - int(self.read.sum())
+
+    @property
+    def passed_over(self) -> int:
+        """The unread charts above the last one read. Stopping early passes over none."""
         return int((~self.read[: np.flatnonzero(self.read).max(initial=0)]).sum())
+
+    @property
+    def skipped(self) -> int:
+        """Those, and the charts whose rows were deleted, since their place in the order is lost."""
+        return self.passed_over + self.drawn - len(self.read)
 
 
 def rounds_of(log: pd.DataFrame, cohort: Cohort, read: Bools) -> list[Round]:
-    hashes = id_hashes(id_texts(cohort.patients)) if "frame_sketch" in log else np.zeros(0, dtype=np.int64)
+    hashes = id_hashes(id_texts(cohort)) if "frame_sketch" in log else np.zeros(0, dtype=np.int64)
     rounds, earlier = [], 0
-    for _, rows in log.reindex(columns=["round", "probability", "frame_size", "frame_sketch"]).groupby(
-        "round"
-    ):
+    for _, rows in log.reindex(columns=["round", "probability", *FRAME_COLUMNS]).groupby("round"):
         size, sketches = int(rows["frame_size"].iloc[0]), rows["frame_sketch"].dropna()
         outsiders = len(sketches) > 0 and has_outsiders(hashes, size, sketches.iloc[0])
-        here, pool = rows[rows.index >= 0], max(size - earlier, len(rows))
+        drawn = max(int(rows["frame_drawn"].iloc[0]), len(rows))
+        here, pool = rows[rows.index >= 0], max(size - earlier, drawn)
         rounds.append(
             Round(
                 number=int(rows["round"].iloc[0]),
                 positions=here.index.to_numpy(),
                 probability=here["probability"].to_numpy(),
                 read=read[here.index],
+                # In a part of the frame, the missing rows are those of the patients who were left out.
+                drawn=drawn if size <= cohort.n_patients else len(here),
+                drawn_in_frame=drawn,
                 pool=pool,
                 frame_size=size,
                 sketched=len(sketches) > 0,
                 covers=size >= cohort.n_patients and not outsiders,
-                hand_picked=bool(rows["probability"].min() == 1) and len(rows) < pool,
+                hand_picked=bool(rows["probability"].min() == 1) and drawn < pool,
             )
         )
-        earlier += len(rows)
+        earlier += drawn
     return rounds
 
 
@@ -71,11 +85,12 @@ def chart_weights(rounds: list[Round], patients: int) -> Floats:
     probabilities. That holds even when earlier labels chose the round (Des Raj's estimator). The rounds
     are averaged with shares under which random rounds give equal weights.
     """
-    done, pool = np.array([(each.read.sum(), each.pool) for each in rounds], dtype=float).T
+    done = np.array([each.drawn_in_frame * each.read.sum() / max(each.drawn, 1) for each in rounds])
+    pool = np.array([each.pool for each in rounds])
     shares = done / pool / np.maximum(pool - done, 1e-9) * [each.stands_for_others for each in rounds]
     shares /= shares.sum()
     weights = np.zeros(patients)
     for each, share, later in zip(rounds, shares, (1 - shares.cumsum()).round(12), strict=True):
-        for_unread = len(each.read) / max(each.read.sum(), 1)
+        for_unread = each.drawn / max(each.read.sum(), 1)
         weights[each.positions] = (share / each.probability + later) * for_unread * each.read
     return weights

@@ -102,6 +102,13 @@ def differing_trait(traits: pd.DataFrame, weights: Floats, false_alarm: float) -
     return worst if chances[worst] * len(chances) < false_alarm else None
 
 
+def chance_of_overlap(first: Bools, second: Bools) -> float:
+    """Of so many patients being in both sets, or more: Fisher's exact test, one-sided."""
+    from scipy.stats import hypergeom
+
+    return float(hypergeom.sf((first & second).sum() - 1, len(first), first.sum(), second.sum()))
+
+
 def scaled(weights: Floats) -> Floats:
     """The reviewed charts' weights, adding up to the number of patients."""
     return weights[weights > 0] * (len(weights) / weights.sum())

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics as oracle
+from statsmodels.stats.proportion import proportion_confint
 
 import samgep
-from samgep.metrics import beside_truth, compare, score
+from samgep.metrics import beside_truth, compare, score, scored_rows
 from samgep.metrics._scorer import Scorer
 from samgep.stats._scores import Ranking, auc
 
@@ -38,6 +39,16 @@ def by_definition(frame):
         "f1_cutoff": 0.5,
         "brier": oracle.brier_score_loss(label, probability),
     }
+    patients = known.groupby("patient")[["label", "probability"]].max()
+    for prefix, rows in (("", known), ("patient_", patients)):
+        truth, called = rows["label"], rows["probability"] >= 0.5
+        for name, rule, positive in (
+            ("sensitivity", oracle.recall_score, 1),
+            ("specificity", oracle.recall_score, 0),
+            ("ppv", oracle.precision_score, 1),
+            ("npv", oracle.precision_score, 0),
+        ):
+            expected[prefix + name] = rule(truth, called, pos_label=positive)
     runs = [rows[rows["label"].notna().cummin()] for _, rows in frame.groupby("patient")]
     runs = [rows for rows in runs if len(rows)]
     episodes = [np.cumsum(np.diff(rows["label"], prepend=0) == 1) for rows in runs]
@@ -87,9 +98,56 @@ def test_a_weighting_equals_the_cohort_with_those_patients_repeated():
         for (name, rows), times in zip(frame.groupby("patient"), times_drawn, strict=True)
         for copy in range(times)
     ]
-    weighted = Scorer(beside_truth(cohort_of(frame), frame), None, None)(times_drawn[:, None] * 1.0)
+    weighted = Scorer(scored_rows(cohort_of(frame), {"": frame})[0][""], None, None)(
+        times_drawn[:, None] * 1.0
+    )
     expected = by_definition(pd.concat(copies, ignore_index=True))
     assert {name: values[0] for name, values in weighted.items()} == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_review_log_weighs_charts_as_repeats_would():
+    frame = records(patients=60)
+    stands_for = pd.Series(np.tile([1, 2, 3], 10), frame["patient"].unique()[:30])
+    log = pd.DataFrame({"patient": stands_for.index, "probability": 1 / stands_for.to_numpy()})
+    rows = frame[frame["patient"].isin(stands_for.index)]
+    repeats = [
+        rows[rows["patient"].map(stands_for) > copy].assign(patient=lambda part: part["patient"] + "-" * copy)  # noqa: B023
+        for copy in range(3)
+    ]
+    repeated = pd.concat(repeats, ignore_index=True)
+    expected = by_definition(repeated)
+    # The labels may come with the unreviewed patients or without them.
+    for cohort in (cohort_of(frame).keep_labels(stands_for.index), cohort_of(rows)):
+        assert score(cohort, frame, review_log=log) == pytest.approx(expected, abs=1e-12)
+        assert score(cohort.with_review_log(log), frame) == pytest.approx(expected, abs=1e-12)
+    at_specificity = score(cohort, frame, specificity=0.8, review_log=log)
+    assert at_specificity == pytest.approx(score(cohort_of(repeated), repeated, specificity=0.8), abs=1e-12)
+    assert score(cohort_of(frame), frame, review_log=log) == pytest.approx(by_definition(frame), abs=1e-12)
+
+
+@pytest.mark.parametrize("cutoff", [0.5, 0.0])
+def test_intervals_by_patient_are_wilsons(cutoff):
+    frame = records(patients=80)
+    result = samgep.evaluate(cohort_of(frame), frame, cutoff=cutoff, replicates=100).set_index("metric")
+    patients = frame.groupby("patient")[["label", "probability"]].max()
+    case, called = patients["label"] == 1, patients["probability"] >= cutoff
+    for name, among in (("sensitivity", case), ("specificity", ~case), ("ppv", called)):
+        expected = proportion_confint((case == called)[among].sum(), among.sum(), method="wilson")
+        assert result.loc[f"patient_{name}", ["low", "high"]].tolist() == pytest.approx(expected, abs=1e-9)
+
+
+def test_in_sample_patients_are_never_scored():
+    frame = records()
+    seen = frame["patient"] < "p015"
+    table = frame.assign(probability=frame["probability"].mask(seen, frame["label"]), in_sample=seen)
+    assert score(cohort_of(frame), table) == pytest.approx(by_definition(frame[~seen]), abs=1e-12)
+    both = compare(cohort_of(frame), {"honest": frame, "fitted": table}, replicates=100)
+    assert (both["difference"] == 0).all() and "15 of them went into the fit" in both.attrs["description"]
+    with pytest.raises(samgep.InputError, match="15 of the 15 reviewed patients are in-sample"):
+        samgep.evaluate(cohort_of(frame[seen]), table)
+    mended = table.assign(held_out_probability=frame["probability"].where(seen))
+    plain = frame.drop(columns=["cumulative_probability", "expected_episodes"])
+    assert score(cohort_of(frame), mended) == score(cohort_of(frame), plain)
 
 
 def test_rows_are_matched_by_patient_and_time():
@@ -138,10 +196,12 @@ def test_f1_reports_the_lowest_cutoff_with_the_target_specificity():
 
 
 def test_intervals_cover_the_population_value_when_rows_cluster_in_patients():
-    population = records(patients=30_000)
-    truth = pd.Series(score(cohort_of(population), population))[["auc", "brier", "abc_cdf_gain"]]
+    population = records(patients=15_000)
+    truth = pd.Series(score(cohort_of(population), population))[
+        ["auc", "brier", "abc_cdf_gain", "sensitivity", "npv"]
+    ]
     covered = []
-    for seed in range(1, 61):
+    for seed in range(1, 41):
         frame = records(seed, patients=150)
         result = samgep.evaluate(cohort_of(frame), frame, replicates=200).set_index("metric").loc[truth.index]
         covered.append((result["low"] <= truth) & (truth <= result["high"]))

@@ -8,43 +8,6 @@ from pandas.testing import assert_frame_equal
 
 from samgep import InputError, estimate
 from samgep.estimate import Analysis, next_charts
-from samgep.estimate._review import _draw
-from samgep.estimate._sampling import chart_weights
-
-
-def test_recorded_probabilities_are_the_true_ones():
-    scores, rng = np.array([30.0, 9, 3, 2, 1, 1, 0.5]), np.random.default_rng(0)
-    drawn, recorded = np.zeros(7), np.zeros(7)
-    for _ in range(4000):
-        chosen, recorded[chosen] = _draw(scores, 3, rng)
-        assert len(set(chosen)) == 3
-        drawn[chosen] += 1
-    assert_allclose(recorded, [1, 1, *(scores[2:] / 7.5)])
-    assert_allclose(drawn / 4000, recorded, atol=0.025)
-
-
-def test_weights_are_unbiased_when_earlier_charts_steer_the_next_round():
-    """Enumerate every two-round sample of five patients; the second round favours the first's neighbours."""
-    expected = np.zeros(5)
-    for first in range(5):
-        pool = np.delete(np.arange(5), first)
-        chances = 1 / np.abs(pool - first) / (1 / np.abs(pool - first)).sum()
-        for second, chance in zip(pool, chances, strict=True):
-            log = pd.DataFrame({"round": [1, 2], "probability": [0.2, chance]}, index=[first, second])
-            expected += 0.2 * chance * chart_weights(log, np.isin(np.arange(5), log.index))
-    assert_allclose(expected, 1)
-
-
-def test_random_rounds_amount_to_one_random_sample_even_if_the_last_is_cut_short(model, trial, cohort_of):
-    frame = trial()
-    log = next_charts(cohort_of(frame, 30), 50)
-    log = next_charts(cohort_of(frame, log["patient"]), 40, review_log=log)
-    assert log.groupby("round").size().to_dict() == {0: 30, 1: 50, 2: 40}
-    assert log["patient"].is_unique
-    assert_allclose(log.groupby("round")["probability"].mean(), [30 / 400, 50 / 370, 40 / 320])
-    for read in (120, 95, 80):
-        cohort = cohort_of(frame, log["patient"][:read])
-        assert_frame_equal(*(estimate.episode_rate(model, cohort, review_log=kept) for kept in (log, None)))
 
 
 def test_reviewing_everyone_in_informed_rounds_gives_the_textbook(model, trial, cohort_of):
@@ -80,23 +43,6 @@ def test_known_probabilities_undo_a_selected_sample(model, trial, cohort_of):
         estimate.episode_rate(model, cohort)
 
 
-@pytest.mark.parametrize("declared", [True, False])
-def test_hand_picked_charts_stand_only_for_themselves(model, trial, cohort_of, declared):
-    frame = trial(3000)
-    picked = frame.query("marker > 3")["patient"].unique()[:200]
-    log = next_charts(cohort_of(frame, picked), 200, hand_picked=declared)
-    with pytest.raises(InputError, match="No chart that was drawn at random has a label"):
-        estimate.episode_rate(model, cohort_of(frame, picked), review_log=log)
-    rates = estimate.episode_rate(model, cohort_of(frame, log["patient"]), review_log=log, compare=True)
-    episodes = (frame["label"] > frame.groupby("patient")["label"].shift(fill_value=0)).groupby(
-        frame["patient"]
-    )
-    totals = episodes.agg(["sum", "size"]).loc[log["patient"]].T @ np.where(log["round"] == 0, 1, 2800 / 200)
-    assert rates.set_index("method").at["reviewed", "estimate"] == pytest.approx(
-        totals["sum"] / totals["size"]
-    )
-
-
 def test_projected_widths_come_true(model, trial, cohort_of):
     projected, realised = [], []
     for seed in range(12):
@@ -111,23 +57,9 @@ def test_projected_widths_come_true(model, trial, cohort_of):
     assert_allclose(np.mean(projected, axis=0), np.mean(realised, axis=0), rtol=0.1)
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ([(1, 1, 0.1), (1, 1, 0.1)], r"Row 2 of the review log \(patient 1\) repeats"),
-        ([(1, 1, 0.0)], "probability above 0"),
-        ([(1, 1, 10)], "at most 1"),
-        ([(1, 1, None)], "probability above 0"),
-        ([(1, None, 0.1)], "whole number"),
-        ([(1, 1, 0.1), (None, 1, 0.1)], "names no patient"),
-        ([(999, 1, 0.1)], "Patient '999' is in the review log, but"),
-        ([(300, 1, 0.1), (1, 2, 0.1)], "No chart of review round 1 has a label"),
-        ([(1, 1, 0.001), *((i, 1, 0.9) for i in range(2, 50))], "worth 1.1 random ones"),
-    ],
-)
-def test_faulty_logs(model, trial, cohort_of, rows, message):
-    log = pd.DataFrame(rows, columns=["patient", "round", "probability"])
-    with pytest.raises(InputError, match=message):
+def test_weights_that_are_too_uneven_are_refused(model, trial, cohort_of):
+    log = pd.DataFrame({"patient": range(1, 50), "probability": [1 / 350] + [0.9] * 48})
+    with pytest.raises(InputError, match=r"worth 1\.3 random ones"):
         estimate.episode_rate(model, cohort_of(trial(), 100), review_log=log)
 
 

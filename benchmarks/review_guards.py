@@ -1,0 +1,94 @@
+"""How often do the guards refuse an honest review, and how often do they catch a faulty one?
+
+python benchmarks/review_guards.py --studies 3000
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from _rare import cohort_of, draw_study, simple_predictions
+
+import samgep
+from samgep._progress import quiet, track
+from samgep.estimate import next_charts
+from samgep.predictions import held_out_predictions
+from samgep.sampling import has_event, review_design
+
+PREVALENCES, SIGNALS, CHARTS, PATIENTS = (0.04, 0.2, 0.5, 0.9), (0.5, 3, 8), (20, 50, 100), (300, 1000)
+HONEST = ("no log", "random", "guided twice", "round 0, then guided", "stopped early", "a fifth unavailable")
+FAULTY = (
+    "only charts with events",
+    "half of the charts without events skipped",
+    "log from 90% of the table",
+    "guided, log forgotten",
+)
+
+
+def review(design: str, truth: samgep.Cohort, table: pd.DataFrame, charts: int, rng: np.random.Generator):
+    """The patients whose charts were read, and the log that the analyst gives."""
+
+    def draw(count, strategy, log=None, read=(), cohort=truth):
+        seed = int(rng.integers(2**31))
+        return next_charts(
+            cohort.keep_labels(read), count, strategy, model=table, review_log=log, random_state=seed
+        )
+
+    if design == "round 0, then guided":
+        log = draw(charts // 2, "informed", read=rng.choice(truth.patients, charts // 2, replace=False))
+    elif design in ("guided twice", "stopped early", "guided, log forgotten"):
+        log = draw(charts // 2, "informed")
+        log = draw(charts // 2, "informed", log, log["patient"])
+    elif design == "log from 90% of the table":
+        log = draw(charts, "random", cohort=truth.select(truth.patients[: truth.n_patients * 9 // 10]))
+    else:
+        log = draw(charts, "random")
+    event, luck = has_event(truth)[log["patient"]], rng.random(charts)
+    read = {
+        "stopped early": np.arange(charts) < 0.8 * charts,
+        "a fifth unavailable": luck > 0.2,
+        "only charts with events": event,
+        "half of the charts without events skipped": event | (luck > 0.5),
+    }.get(design, np.ones(charts, dtype=bool))
+    return log["patient"][read], None if design in ("no log", "guided, log forgotten") else log
+
+
+def one_study(design: str, rng: np.random.Generator) -> dict:
+    prevalence, signal, charts, patients = (
+        rng.choice(each) for each in (PREVALENCES, SIGNALS, CHARTS, PATIENTS)
+    )
+    if design in FAULTY:
+        prevalence, charts, patients = 0.2, 100, 1000
+    frame = draw_study(patients, prevalence, signal, rng)
+    truth, table = cohort_of(frame), simple_predictions(frame, signal)
+    read, log = review(design, truth, table, int(charts), rng)
+    cohort = truth.keep_labels(read)
+    try:
+        weighted, predictions = review_design(cohort, log), held_out_predictions(table, cohort)
+        for arm in (0, 1):
+            weighted.check(predictions, (cohort.baseline["arm"] == arm).to_numpy())
+    except samgep.InputError as error:
+        return {"design": design, "refused": True, "message": f"{prevalence:.0%}, {charts} charts: {error}"}
+    return {"design": design, "refused": False}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--studies", type=int, default=3000, help="Honest ones; a tenth as many are faulty.")
+    studies = parser.parse_args().studies
+    rows = []
+    for number, design in enumerate(
+        track([*np.resize(HONEST, studies), *np.resize(FAULTY, studies // 10)], "Studies")
+    ):
+        with quiet():
+            rows.append(one_study(str(design), np.random.default_rng(number)))
+    results = pd.DataFrame(rows)
+    print(results.groupby("design", sort=False)["refused"].agg(studies="size", refused="sum").to_string())
+    honest = results[results["design"].isin(HONEST)]
+    print(f"\nHonest studies refused: {honest['refused'].sum()} of {len(honest):,}")
+    for row in honest[honest["refused"]].itertuples():
+        print(f"- {row.design}, {row.message}")
+
+
+if __name__ == "__main__":
+    main()

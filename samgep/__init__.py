@@ -13,6 +13,7 @@ _HOMES = {
     "cohort_from_omop": "data",
     "embed": "embeddings",
     "evaluate": "metrics",
+    "glm": "model",
     "gls": "model",
     "load": "model",
     "read_cohort": "data",
@@ -20,7 +21,7 @@ _HOMES = {
     "simulate": "simulations",
     "write_table": "data",
 }
-_SUBMODULES = ("data", "estimate", "mce", "metrics", "model", "r", "report", "simulations")
+_SUBMODULES = ("data", "estimate", "mce", "metrics", "model", "predictions", "r", "report", "sampling", "simulations")
 __all__ = [*_HOMES]
 
 

@@ -6,6 +6,7 @@ from samgep.sampling._log import (
     LogSource as LogSource,
     has_event as has_event,
     has_labels as has_labels,
+    patient_positions as patient_positions,
     read_log as read_log,
 )
 from samgep.sampling._sheet import (

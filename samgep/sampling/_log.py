@@ -88,3 +88,7 @@ def _presumed_frame_sizes(log: pd.DataFrame, cohort: Cohort, own_design: bool) -
     # A table of the reviewed patients alone, as for scoring, says nothing of the frame's size.
     larger = (implied > patients) & (len(log) >= patients and has_labels(cohort).all())
     return implied.where(smaller | larger, patients)[log["round"]].to_numpy()
+
+
+def patient_positions(ids: pd.Series, cohort: Cohort) -> Ints:
+    return cohort.positions(ids)

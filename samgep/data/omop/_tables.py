@@ -1,7 +1,7 @@
 """The tables of an OMOP common data model: a folder of files, or a DuckDB file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data.events import batches, connect, load, quoted
-from samgep.data.tables import Chunk, Columns, Kind, Name, Reader, Sheet, numbered
+from samgep.data.tables import Chunk, Columns, Kind, Name, Reader, Sheet, Use, numbered
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -127,13 +127,13 @@ class Omop:
         with connect(str(self.path)) as source:
             names = source.sql(f"FROM {self._sql_names[table]}").columns
 
-        def read(positions: list[int], numbers: set[int]) -> Iterator[Chunk]:
-            chosen = ", ".join(quoted(names[i]) for i in positions)
+        def read(uses: Mapping[int, Use]) -> Iterator[Chunk]:
+            chosen = ", ".join(quoted(names[i]) for i in uses)
             with connect(str(self.path)) as source:
                 rows = source.sql(f"SELECT {chosen} FROM {self._sql_names[table]}")
-                yield from numbered(batches(rows))
+                yield from numbered(batch.columns for batch in batches(rows))
 
-        return f"{self.path}, table {table}", Sheet(names, [], read)
+        return f"{self.path}, table {table}", Sheet(names, read)
 
 
 def _stacked(relations: list["DuckDBPyRelation"]) -> "DuckDBPyRelation":

@@ -2,9 +2,11 @@
 
 from samgep._columns import fold
 from samgep.data.tables._cells import MISSING, by_distinct, settle_ids
+from samgep.data.tables._formats import is_parquet
 from samgep.data.tables._header import Name, Renamed
-from samgep.data.tables._sheet import Chunk, Sheet, numbered, open_frame
-from samgep.data.tables._tables import Columns, Kind, Reader, Source, read_table
+from samgep.data.tables._parquet import parquet_parts
+from samgep.data.tables._reader import Columns, Reader, Source, read_table
+from samgep.data.tables._sheet import Chunk, Kind, Sheet, Use, gathered, numbered, open_frame, to_arrow
 from samgep.data.tables._writer import separator_for, write_parts, write_table
 
 __all__ = [
@@ -17,13 +19,18 @@ __all__ = [
     "Renamed",
     "Sheet",
     "Source",
+    "Use",
     "by_distinct",
     "fold",
+    "gathered",
+    "is_parquet",
     "numbered",
     "open_frame",
+    "parquet_parts",
     "read_table",
     "separator_for",
     "settle_ids",
+    "to_arrow",
     "write_parts",
     "write_table",
 ]

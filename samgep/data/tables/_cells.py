@@ -23,7 +23,10 @@ _COMPILED = {mark: re.compile(spelling) for mark, spelling in _SPELLINGS.items()
 _ROUNDED = "is a long id stored as a number, so it may have lost its last digits. Export the ids as text"
 # No-break spaces and full-width digits.
 _LOOKALIKES = {0xA0: " ", 0x202F: " "} | {0xFF10 + digit: str(digit) for digit in range(10)}
-_EXACT_FLOAT = 1e15  # spreadsheets keep 15 digits
+EXACT_FLOAT = 1e15  # spreadsheets keep 15 digits
+_EXACT_SINGLE = 2**24  # a 32-bit float holds every whole number up to here
+SPREADSHEET_ERROR = r"#[A-Z/0_]+[!?]|#N/A"
+_INFINITE = r"(?i)[+-]?inf(inity)?"
 
 
 class BadCell(Exception):
@@ -57,16 +60,18 @@ def without_missing(text: pa.Array) -> pa.Array:
 
 def is_number(cells: pa.Array) -> bool:
     kind = cells.type
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def tidy(text: pa.Array) -> pa.Array:
     """Text without padding or the guard against formulas, in one Unicode form; null if empty."""
     foreign = pc.invert(pc.string_is_ascii(text)).fill_null(False)
-    composed = [normalize("NFC", cell).translate(_LOOKALIKES) for cell in text.filter(foreign).to_pylist()]
-    text = pc.replace_with_mask(text, foreign, pa.array(composed, pa.string()))
+    if cells := text.filter(foreign).to_pylist():
+        composed = [normalize("NFC", cell).translate(_LOOKALIKES) for cell in cells]
+        text = pc.replace_with_mask(text, foreign, pa.array(composed, pa.string()))
     text = pc.utf8_trim_whitespace(pc.utf8_rtrim(text, "\0"))
-    text = pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
     return null_where(text, pc.is_in(text, pa.array(["", "```"])))
 
 
@@ -79,17 +84,20 @@ def by_distinct(cells: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.
 def to_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_floating(cells.type):
         cells = null_where(cells, pc.is_nan(cells))
-        refuse(cells, pc.greater_equal(pc.abs(cells), _EXACT_FLOAT), _ROUNDED)
+        exact = _EXACT_SINGLE if cells.type == pa.float32() else EXACT_FLOAT
+        refuse(cells, pc.greater_equal(pc.abs(cells), float(exact)), _ROUNDED)
         whole = pc.equal(cells, pc.floor(cells))
         digits = cells.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, digits, cells.cast(pa.string()))
+    if pa.types.is_nested(cells.type):
+        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
     return cells.cast(pa.string())
 
 
 def to_id_text(cells: pa.Array) -> pa.Array:
     """Ids as text. Among whole numbers, 12.0 and R's 1e+05 are whole numbers too, and NA is missing."""
     text = to_text(cells)
-    refuse(text, matches(text, r"#[A-Z/0]+[!?]|#N/A|#ERROR"), "is a spreadsheet error")
+    refuse(text, matches(text, SPREADSHEET_ERROR), "is a spreadsheet error")
     scientific = matches(text, r"-?\d([.,]\d+)?[eE]\+\d\d?").fill_null(False)
     spelled_out = [_spell_out(cell) for cell in text.filter(scientific).to_pylist()]
     text = pc.replace_with_mask(text, scientific, pa.array(spelled_out, pa.string()))
@@ -102,7 +110,7 @@ def to_id_text(cells: pa.Array) -> pa.Array:
 def _spell_out(cell: str) -> str:
     number = Decimal(cell.replace(",", "."))
     # R writes a lower-case e, and only when that is exact; spreadsheets write E, and round.
-    exact = abs(number) < _EXACT_FLOAT if "e" in cell else int(number.as_tuple().exponent) <= 0
+    exact = abs(number) < EXACT_FLOAT if "e" in cell else int(number.as_tuple().exponent) <= 0
     if not exact or number != int(number):
         raise BadCell(cell, _ROUNDED)
     return str(int(number))
@@ -138,18 +146,19 @@ def to_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Floats. `decimal` is the file's decimal mark, for cells such as 1.234 that could have either."""
     if not pa.types.is_string(cells.type):
         if is_number(cells) or pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type):
-            # Decimals go through text, whose conversion is correctly rounded.
-            exact = cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
-            return exact.cast(pa.float64(), safe=False)
+            return cells.cast(pa.float64(), safe=False)
         refuse(cells, cells.is_valid(), "is not a number")
         return pa.nulls(len(cells), pa.float64())
-    text = pc.replace_substring(without_missing(cells), "\u2212", "-")
+    text = without_missing(cells)
+    if decimal == "." and all_match(text, PLAIN_NUMBER):
+        return pc.utf8_ltrim(text, "+").cast(pa.float64())
+    text = pc.replace_substring(text, "\u2212", "-")
     if not pc.any(
         pc.and_(pc.match_substring_regex(text, r"\d"), pc.invert(matches(text, r"[01]([.,]0*)?")))
     ).as_py():
         for words, digit in ((YES, "1"), (NO, "0")):
             text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(words)), digit, text)
-    point, comma = (matches(text, _SPELLINGS[mark]) for mark in ".,")
+    point, comma = (matches(text, f"{_SPELLINGS[mark]}|{_INFINITE}") for mark in ".,")
     refuse(cells, pc.invert(pc.or_(point, comma)), "is not a number")
     only_point, only_comma = pc.and_not(point, comma), pc.and_not(comma, point)
     if pc.any(only_point).as_py():
@@ -166,7 +175,7 @@ def to_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
 
 def settle_numbers(numbers: pa.Array) -> pa.Array:
     """Integers if all are whole and present, as pandas would read them."""
-    whole = pc.and_(pc.equal(numbers, pc.floor(numbers)), pc.less(pc.abs(numbers), _EXACT_FLOAT))
+    whole = pc.and_(pc.equal(numbers, pc.floor(numbers)), pc.less(pc.abs(numbers), EXACT_FLOAT))
     return numbers.cast(pa.int64()) if pc.all(whole, skip_nulls=False).as_py() else numbers
 
 
@@ -177,6 +186,6 @@ def infer(text: pa.Array, decimal: str | None) -> pa.Array:
         return pc.equal(pc.utf8_lower(text), "true")
     if pc.any(matches(text, r"-?0\d+(\.\d+)?|-?\d{16,}")).as_py():
         return settle_ids(text)
-    if text.null_count == len(text) or all_match(text, "|".join(_SPELLINGS.values())):
+    if text.null_count == len(text) or all_match(text, "|".join([*_SPELLINGS.values(), _INFINITE])):
         return settle_numbers(to_numbers(text, decimal))
     return text

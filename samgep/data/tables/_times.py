@@ -2,21 +2,28 @@
 
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from samgep._arrays import Floats
 from samgep.data.tables import _cells
 from samgep.data.tables._cells import all_match, matches, refuse
 
 TIMESTAMP = pa.timestamp("us")
+DAY_SECONDS = 86_400
+# Dates beyond these, infinite ones too, stand for "always" or "still", and are brought in to them.
+_FIRST, _LAST = "0001-01-01", "9999-12-31"
+_FIRST_SECOND, _LAST_SECOND = np.array([_FIRST, _LAST], "datetime64[s]").astype(float)
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _CLOCK = r"(?:(?:[ T:]|, )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
 _CLOCK += r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _YEAR_LAST = rf"(?P<first>\d\d?)[/-](?P<other>\d\d?)[/-]{_YEAR}"
 _SPELLINGS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
+    r"(?P<year>\d{4})[-/M](?P<month>\d\d?)",
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)?(?:\.0+)?",
     rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}",
     rf"(?P<day>\d\d?)[-/ ]?(?P<month>[A-Z]{{3,9}})[-/ ]?{_YEAR}",
@@ -55,15 +62,17 @@ class Times:
             return pa.array(cells.to_pandas() / pd.Timedelta(days=1))
         typed = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
         if self._dated is None:
-            self._dated = typed or _are_dates(pc.unique(cells))
+            self._dated = typed or are_dates(pc.unique(cells))
         if not self._dated:
             return _cells.to_numbers(cells, self._decimal)
         if typed:
-            local = pc.local_timestamp(cells) if getattr(cells.type, "tz", None) else cells
-            return local.cast(TIMESTAMP, safe=False)
+            cells = within_range(cells)
+            return pc.local_timestamp(cells) if cells.type.tz else cells
         return _cells.by_distinct(cells, lambda distinct: self._parse(_cells.to_text(distinct)))
 
     def _parse(self, text: pa.Array) -> pa.Array:
+        for infinity, date in ((r"\+?", _LAST), ("-", _FIRST)):
+            text = pc.if_else(matches(text, f"(?i){infinity}inf(inity)?"), date, text)
         if all_match(text, _ISO):
             try:
                 return text.cast(TIMESTAMP)
@@ -94,10 +103,42 @@ class Times:
         return dates
 
 
-def _are_dates(distinct: pa.Array) -> bool:
+def within_range(cells: pa.Array) -> pa.Array:
+    """Dates or timestamps as microseconds, in their zone."""
+    if pa.types.is_date32(cells.type):
+        return from_seconds(cells.cast(pa.int32()).to_numpy(zero_copy_only=False) * float(DAY_SECONDS))
+    unit, zone = getattr(cells.type, "unit", "ms"), getattr(cells.type, "tz", None)
+    if unit != "ns":
+        first, last = (int(second) * _TICKS_A_SECOND[unit] for second in (_FIRST_SECOND, _LAST_SECOND))
+        ticks = pc.max_element_wise(cells.cast(pa.int64()), first, skip_nulls=False)
+        cells = pc.min_element_wise(ticks, last, skip_nulls=False).cast(pa.timestamp(unit, zone))
+    return cells.cast(pa.timestamp("us", zone), safe=False)
+
+
+def from_seconds(seconds: Floats) -> pa.Array:
+    """Timestamps from seconds since 1970, with NaN for a missing one."""
+    return durations(np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)).cast(pa.int64()).cast(TIMESTAMP)
+
+
+def from_months(months: Floats, seconds: Floats | float = 0) -> pa.Array:
+    """Timestamps from months since the year 0, and seconds into the month."""
+    since_1970 = np.clip(np.nan_to_num(months), 0, 10_001 * 12).astype(np.int64) - 1970 * 12
+    opening = since_1970.astype("datetime64[M]").astype("datetime64[s]").astype(float)
+    return from_seconds(np.where(np.isfinite(months), opening + seconds, months))
+
+
+def durations(seconds: Floats) -> pa.Array:
+    unknown = ~np.isfinite(seconds)
+    whole, fraction = np.divmod(np.where(unknown, 0, seconds), 1)
+    ticks = whole.astype(np.int64) * 10**6 + np.round(fraction * 10**6).astype(np.int64)
+    return pa.array(ticks, pa.duration("us"), mask=unknown)
+
+
+def are_dates(distinct: pa.Array) -> bool:
     text = distinct.cast(pa.string())
     spelled = pc.match_substring_regex(
-        text, r"^\d+[-/]\d|\d\. ?\d\d?\. ?\d\d|\d[-/ ]?[A-Za-z]{3,9}[-/ ]?\d|^[A-Za-z]{3}.* \d{4}"
+        text,
+        r"^\d+[-/]\d|^\d{4}[mM]\d|\d\. ?\d\d?\. ?\d\d|\d[-/ ]?[A-Za-z]{3,9}[-/ ]?\d|^[A-Za-z]{3}.* \d{4}",
     )
     return bool(pc.any(spelled).as_py()) or all_match(text, _PACKED + r"(\.0+)?")
 

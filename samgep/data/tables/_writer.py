@@ -1,66 +1,153 @@
 """Tables written whole or not at all, whose text a spreadsheet will not run."""
 
-from collections.abc import Iterator
+import csv
+import io
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
-from pandas.io.common import get_handle
+from pandas.io.common import get_handle, infer_compression
 
 from samgep._errors import InputError
 from samgep._files import StrPath, atomic_path
-from samgep.data.tables import _cells, _formats
+from samgep.data.tables import _cells
+from samgep.data.tables._formats import FOREIGN
+from samgep.data.tables._parquet import PARQUET
+from samgep.data.tables._sheet import to_arrow
+
+_SLICE_CELLS = 1_000_000  # of a text file, for one thread
+_LEAST_SLICE_ROWS = 4096
+_GZIP = {"method": "gzip", "compresslevel": 4, "mtime": 0}  # Python's level 9 is many times slower
+_ROWS_TO_JUDGE_BY = 1000
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:
     """Write a frame without its index, as Parquet, TSV or CSV by the file's ending.
 
     In text files, an apostrophe goes before text that a spreadsheet would run as a formula.
-    `read_table` takes it off again.
+    `read_table` takes it off again. Parquet keeps the order of a Categorical's levels.
+
+    Args:
+        frame: The table.
+        path: A name that ends in `.parquet`, `.tsv` or `.csv`; text may add `.gz`, `.bz2`, `.xz` or `.zip`.
+
+    Example:
+        >>> import pandas as pd, samgep
+        >>> samgep.write_table(pd.DataFrame({"patient": ["007"], "dose": [2.5]}), "doses.csv")
+        >>> print(open("doses.csv").read(), end="")
+        patient,dose
+        007,2.5
     """
-    separator = separator_for(path)
-    frame = frame.rename(columns=str)
-    with atomic_path(path) as scratch:
-        if separator is None:
-            frame.to_parquet(scratch, index=False)
-            return
+    names = [*map(str, frame.columns)]
+    if separator_for(path) is None:
+        frame = frame.set_axis(names, axis=1)
         for position, dtype in enumerate(frame.dtypes):
-            if dtype.kind == "O" and not isinstance(dtype, pd.SparseDtype):
-                codes, distinct = pd.factorize(frame.iloc[:, position])
-                text = _guarded(pa.array(map(str, distinct), pa.string())).take(
-                    pa.array(codes, mask=codes < 0)
-                )
-                frame.isetitem(position, text.to_numpy(zero_copy_only=False))
-        header = _guarded(pa.array(list(frame.columns), pa.string())).to_pylist()
-        frame.to_csv(scratch, sep=separator, index=False, header=header, lineterminator="\n")
+            if isinstance(dtype, pd.SparseDtype):
+                frame.isetitem(position, frame.iloc[:, position].sparse.to_dense())
+            elif isinstance(dtype, pd.CategoricalDtype):  # Parquet keeps the levels of text alone
+                frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
+        table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    else:
+        table = pa.Table.from_arrays([to_arrow(column) for _, column in frame.items()], names)
+    write_parts([table], table.schema, path)
 
 
-def write_parts(parts: Iterator[pa.Table], schema: pa.Schema, path: StrPath) -> None:
-    """The same for a table of numbers and text that is too large to hold."""
+def write_parts(parts: Iterable[pa.Table], schema: pa.Schema, path: StrPath) -> None:
+    """The same for a table that is too large to hold."""
     separator = separator_for(path)
     with atomic_path(path) as scratch:
         if separator is None:
-            with pq.ParquetWriter(scratch, schema) as writer:
-                for part in parts:
-                    writer.write_table(part)
-            return
-        header = _guarded(pa.array(schema.names)).to_pylist()
-        with get_handle(scratch, "wb", compression="infer", is_text=False) as file:
-            for number, part in enumerate(parts):
-                columns = [_guarded(cells) if cells.type == pa.string() else cells for cells in part.columns]
-                options = pyarrow.csv.WriteOptions(include_header=number == 0, delimiter=separator)
-                pyarrow.csv.write_csv(pa.table(columns, names=header), file.handle, options)
+            _write_parquet(iter(parts), schema, scratch)
+        else:
+            _write_text(parts, schema.names, scratch, separator, Path(path))
 
 
 def separator_for(path: StrPath) -> str | None:
     """The separator that this file name asks for; None for Parquet."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
-    if Path(path).is_dir() or suffixes[-1] in (*_formats.EXCEL, *_formats.R_FILES, *_formats.SAS_AND_STATA):
+    if Path(path).is_dir() or suffixes[-1] in FOREIGN:
         raise InputError(f"Cannot write {path}: name a file that ends in .csv, .tsv or .parquet.")
-    return None if suffixes[-1] in _formats.PARQUET else "\t" if ".tsv" in suffixes else ","
+    return None if suffixes[-1] in PARQUET else "\t" if ".tsv" in suffixes else ","
+
+
+def _write_parquet(parts: Any, schema: pa.Schema, path: Path) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    part = next(parts, schema.empty_table())
+    # A dictionary shrinks counts and codes; for probabilities and vectors it only costs time.
+    repeating = [name for name, cells in zip(schema.names, part.columns, strict=True) if _repeats(cells)]
+    with ParquetWriter(path, schema, use_dictionary=repeating) as writer:
+        while part is not None:
+            writer.write_table(part)
+            part = next(parts, None)
+
+
+def _repeats(cells: pa.ChunkedArray) -> bool:
+    if cells.type not in (pa.float32(), pa.float64()):
+        return True
+    return 2 * len(cells[:_ROWS_TO_JUDGE_BY].unique()) < _ROWS_TO_JUDGE_BY
+
+
+def _write_text(parts: Iterable[pa.Table], names: list[str], path: Path, separator: str, shown: Path) -> None:
+    header = io.StringIO()
+    guarded = _guarded(pa.array(names, pa.string())).to_pylist()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guarded)
+    method = infer_compression(path, "infer")
+    compression = {"gzip": _GZIP, "zip": {"method": "zip", "archive_name": shown.stem}}.get(method, method)
+    step = max(_LEAST_SLICE_ROWS, _SLICE_CELLS // max(len(names), 1))
+    n_threads = min(pa.cpu_count(), os.cpu_count() or 1)
+    with (
+        get_handle(path, "wb", compression=compression, is_text=False) as file,
+        ThreadPoolExecutor(n_threads) as threads,
+    ):
+        file.handle.write(header.getvalue().encode())
+        for part in parts:
+            table = pa.table([*map(_printable, part.columns)], [*map(str, range(len(names)))])
+            encode = partial(_lines, separator=separator, quote=_needs_quotes(table, separator))
+            slices = [table.slice(start, step) for start in range(0, len(table), step)]
+            # One slice for each thread at a time, so that the text is never in memory whole.
+            for first in range(0, len(slices), n_threads):
+                for lines in threads.map(encode, slices[first : first + n_threads]):
+                    file.handle.write(lines)
+
+
+def _lines(table: pa.Table, separator: str, quote: bool) -> memoryview:
+    from pyarrow.csv import WriteOptions, write_csv
+
+    sink = pa.BufferOutputStream()
+    style = "needed" if quote else "none"
+    options = WriteOptions(
+        include_header=False, batch_size=len(table), delimiter=separator, quoting_style=style
+    )
+    write_csv(table, sink, options)
+    return memoryview(sink.getvalue())
+
+
+def _needs_quotes(table: pa.Table, separator: str) -> bool:
+    """Arrow quotes all text or none."""
+    texts = (cells.unique() for cells in table.columns if cells.type == pa.string())
+    return any(pc.any(pc.match_substring_regex(text, f'["\n{separator}]')).as_py() for text in texts)
+
+
+def _printable(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Numbers as they are, and anything else as guarded text, spelled as pandas spells it."""
+    if _cells.is_number(cells):
+        return cells
+
+    def spell(distinct: pa.Array) -> pa.Array:
+        textual = distinct.type in (pa.string(), pa.large_string())
+        return _guarded(pa.array(distinct if textual else distinct.to_pandas().astype(str)).cast(pa.string()))
+
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), pa.string())
+    whole = cells.combine_chunks()
+    return _cells.by_distinct(_cells.to_text(whole) if pa.types.is_nested(cells.type) else whole, spell)
 
 
 def _guarded(text: pa.Array) -> pa.Array:

@@ -168,7 +168,6 @@ def test_files_saved_by_r(saved, tmp_path):
         (CLEAN.replace("12,2020", "4.7839E+18,2020"), "lost its last digits"),
         (CLEAN.replace("pain", "fever"), "more than one column named 'fever'"),
         (CLEAN.replace("patient", "id"), "no column 'patient'. Its columns are 'id', 'time'"),
-        (CLEAN.replace("fever", "fièvre").encode("cp1252"), "not UTF-8"),
         (CLEAN.replace("12,2020", "#REF!,2020"), "spreadsheet error"),
         (dated("43845", "43864", "43832"), "spreadsheet's day numbers"),
         (HEADER, "no rows"),

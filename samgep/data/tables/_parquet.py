@@ -1,0 +1,188 @@
+"""Parquet: one file, or a folder of parts, which may be nested or partitioned as Hive and Spark do it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from samgep._errors import InputError
+from samgep._files import StrPath
+from samgep.data.tables import _cells
+from samgep.data.tables._sheet import SAMPLE_ROWS, Chunk, Sheet, Use, as_text, chunk_rows, gathered, numbered
+from samgep.data.tables._stored import plain
+
+PARQUET = (".parquet", ".pq", ".parq")
+_MAGIC = b"PAR1"
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_BUFFER_BYTES = 1 << 16
+# These keep deleted and replaced rows in their files, and say in a log which files count.
+_VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+
+
+@dataclass(frozen=True)
+class Part(os.PathLike):
+    """One file of a folder. Read as a table, it has the columns that its folders name (`site=A`) too."""
+
+    path: Path
+    partition: tuple[tuple[str, str | None], ...] = ()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+def parquet_parts(path: StrPath) -> list[Part]:
+    """The files that make up a Parquet table, in the order in which they are read."""
+    if isinstance(path, Part):
+        return [path]
+    root = Path(path)
+    if not root.is_dir():
+        return [Part(root)]
+    above = root.resolve()
+    while "=" in above.name or above.name == "data":
+        above = above.parent
+        _refuse_versioned(above)
+    parts = []
+    for folder, inner, files in os.walk(root, followlinks=True):
+        _refuse_versioned(Path(folder))
+        inner[:] = sorted(name for name in inner if "=" in name or not _is_hidden(name))
+        pairs = (name.split("=", 1) for name in Path(folder).relative_to(root).parts if "=" in name)
+        partition = tuple((key, None if value == _NO_PARTITION else unquote(value)) for key, value in pairs)
+        parts += [
+            Part(Path(folder, name), partition) for name in sorted(files) if _is_part(Path(folder, name))
+        ]
+    return parts
+
+
+def _is_hidden(name: str) -> bool:
+    """Writers keep their marks and unfinished work under such names: _SUCCESS, _temporary, .part-0.crc."""
+    return name.startswith(("_", "."))
+
+
+def _is_part(path: Path) -> bool:
+    if _is_hidden(path.name) or not path.is_file():
+        return False
+    if path.suffix:
+        return path.suffix.lower() in PARQUET
+    with path.open("rb") as file:  # Hive and Athena give their parts no ending
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def _refuse_versioned(folder: Path) -> None:
+    for mark, name in _VERSIONED.items():
+        if any(folder.glob(mark)):
+            raise InputError(
+                f"{folder} is a {name} table, whose files also hold rows that were deleted or replaced. "
+                "Export its current rows as plain Parquet."
+            )
+
+
+def open_parquet(path: StrPath) -> Sheet:
+    parts = parquet_parts(path)
+    if not parts:
+        raise InputError(f"{path} is a folder without Parquet files. Name one table.")
+    table = _Table(parts)
+    return Sheet(table.names, table.read, table.top)
+
+
+class _Table:
+    def __init__(self, parts: list[Part]) -> None:
+        self._parts = parts
+        self._schemas: list[pa.Schema] = []
+        for part in parts:
+            with _opened(part) as file:
+                schema = file.schema_arrow
+            same = self._schemas and schema.equals(self._schemas[-1])
+            self._schemas.append(self._schemas[-1] if same else schema)
+        self._distinct = list({id(schema): schema for schema in self._schemas}.values())
+        stored = [name for schema in self._distinct for name in schema.names]
+        self.names = list(dict.fromkeys([*stored, *(key for part in parts for key, _ in part.partition)]))
+        # Parquet itself keeps only categories that are text.
+        described = (self._schemas[0].pandas_metadata or {}).get("columns", ())
+        self._categorical = {item["field_name"] for item in described if item["pandas_type"] == "categorical"}
+
+    def top(self, position: int) -> list[str]:
+        with _opened(self._parts[0]) as file:
+            head = next(file.iter_batches(SAMPLE_ROWS, columns=[self.names[position]]), None)
+        return as_text(head[0]) if head and head.num_columns else []
+
+    def read(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        columns = {self.names[position]: use for position, use in uses.items()}
+        for rows, cells in numbered(batch.columns for batch in self._batches(columns)):
+            yield rows, [self._restored(*column) for column in zip(columns, cells, strict=True)]
+
+    def _restored(self, name: str, cells: pa.Array) -> pa.Array:
+        if name not in self._categorical or pa.types.is_dictionary(cells.type):
+            return cells
+        levels = pc.unique(cells).drop_null().sort()
+        return pa.DictionaryArray.from_arrays(pc.index_in(cells, levels), levels)
+
+    def _batches(self, columns: dict[str, Use]) -> Iterator[pa.RecordBatch]:
+        n_rows = chunk_rows(len(columns))
+        mixed = self._mixed_types(columns)
+        partitions = {name: self._partition(name, use) for name, use in columns.items()}
+
+        def pieces() -> Iterator[pa.RecordBatch]:
+            for number, (part, schema) in enumerate(zip(self._parts, self._schemas, strict=True)):
+                held = {*schema.names}
+                stored = [name for name in columns if name in held]
+                with _opened(part) as file:
+                    for batch in file.iter_batches(n_rows, columns=stored):
+                        cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+                        for name in mixed.keys() & held:
+                            cells[name] = _recast(cells[name], mixed[name], columns[name])
+                        for name in columns.keys() - held:
+                            if name not in dict(part.partition) and columns[name] != "spare":
+                                raise InputError(f"{part} has no column {name!r}, which other parts have.")
+                            value = partitions[name][number]
+                            cells[name] = pa.repeat(value.cast(mixed.get(name, value.type)), len(batch))
+                        yield pa.RecordBatch.from_arrays([cells[name] for name in columns], list(columns))
+
+        return pieces() if len(self._parts) == 1 else gathered(pieces(), n_rows // 2)
+
+    def _partition(self, name: str, use: Use) -> pa.Array | None:
+        """Each part's value of a column that its folder gives."""
+        if all(schema.get_field_index(name) >= 0 for schema in self._distinct):
+            return None
+        text = pa.array([dict(part.partition).get(name) for part in self._parts], pa.string())
+        return _cells.infer(text, ".") if use in ("auto", "spare") and text.null_count < len(text) else text
+
+    def _mixed_types(self, columns: dict[str, Use]) -> dict[str, pa.DataType]:
+        """One type for each column that the parts do not all store alike."""
+        mixed = {}
+        for name in columns if len(self._distinct) > 1 else ():
+            found = [
+                schema.field(name).type for schema in self._distinct if schema.get_field_index(name) >= 0
+            ]
+            if not found or (len(found) == len(self._distinct) and len({*found}) == 1):
+                continue
+            kinds = {*found} - {pa.null()}
+            if len(kinds) == 1:
+                mixed[name] = kinds.pop()
+            elif all(map(pa.types.is_integer, kinds)):
+                mixed[name] = pa.int64()
+            elif all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
+                mixed[name] = pa.string() if columns[name] in ("text", "id", "integer") else pa.float64()
+            else:
+                mixed[name] = pa.string()
+        return mixed
+
+
+def _recast(cells: pa.Array, kind: pa.DataType, use: Use) -> pa.Array:
+    if kind == pa.string():
+        return _cells.to_text(plain(cells, "text"))
+    return cells.cast(kind) if cells.type != pa.float32() else plain(cells, use).cast(kind)
+
+
+def _opened(part: Part) -> "pa.parquet.ParquetFile":
+    from pyarrow.parquet import ParquetFile
+
+    # Spark's INT96 times would be read as nanoseconds, which wrap around outside the years 1678 to 2262.
+    return ParquetFile(
+        part.path, pre_buffer=False, buffer_size=_BUFFER_BYTES, coerce_int96_timestamp_unit="us"
+    )

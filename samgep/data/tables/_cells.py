@@ -89,8 +89,6 @@ def to_text(cells: pa.Array) -> pa.Array:
         whole = pc.equal(cells, pc.floor(cells))
         digits = cells.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, digits, cells.cast(pa.string()))
-    if pa.types.is_nested(cells.type):
-        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
     return cells.cast(pa.string())
 
 

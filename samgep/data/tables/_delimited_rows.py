@@ -1,6 +1,7 @@
 """The rows of a delimited file. Arrow reads regular ones; the csv module takes over at the first odd one."""
 
 import csv
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from samgep.data.tables._sheet import BadColumn, Chunk, Use, chunk_rows, gathere
 _ARROW_COMPRESSIONS = (None, "gzip", "bz2", "zstd")
 # Arrow pays for every column in every block, so wide tables need long blocks.
 _LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 1 << 22, 1 << 13
+_LONG_FRACTION = re.compile(r"\.\d{6}")
 _PYTHON_CELLS_COST = 4  # times the memory of Arrow's
 
 
@@ -75,7 +77,7 @@ class Layout:
         width = widths.pop()
         if width < len(self.names) or self.separator == " ":
             raise _Irregular
-        numbers = {i for i, use in uses.items() if use == "number" and i in self.numeric}
+        numbers = {i for i, use in uses.items() if i in self.numeric and self._is_float(i, use)}
         # Columns that are not used are read too: a stray quotation mark in one swallows whole rows.
         types = {str(i): pa.float64() if i in numbers else pa.binary() for i in range(width)}
         block = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * width)
@@ -94,6 +96,11 @@ class Layout:
             self._check_regular(batch, [i for i in range(width) if i not in numbers], self.first_row + n_read)
             n_read += len(batch)
             yield len(batch), [columns[i] if i in numbers else self._text(columns[i]) for i in uses]
+
+    def _is_float(self, position: int, use: Use) -> bool:
+        """Long fractions, such as probabilities, are not codes like 250.10, whose spelling matters."""
+        free = use in ("auto", "spare")
+        return use == "number" or (free and any(_LONG_FRACTION.search(row[position]) for row in self.sample))
 
     def _text(self, cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string()) if self.encoding == "utf_8" else decoded(cells, self.encoding)
@@ -161,7 +168,7 @@ class Layout:
         notes = {i for i, cell in enumerate(row) if "\n" in cell or "\r" in cell}
         first, *later = self.separator.join(row).splitlines()
         own = first.split(self.separator)
-        for line in later:
+        for line in later if len(own) >= len(self.names) else ():
             cells = line.split(self.separator)
             if len(cells) >= len(self.names) and cells[0].strip():
                 compared = (i for i in range(len(self.names)) if i == 0 or i not in notes)

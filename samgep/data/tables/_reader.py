@@ -151,7 +151,7 @@ class Reader:
         """Join chunks into a frame indexed by row number."""
         rows = np.concatenate([rows for rows, _ in chunks])
         with self._explained():
-            table = pa.concat_tables([table for _, table in chunks], promote_options="permissive")
+            table = _joined([table for _, table in chunks])
         columns = {}
         for name, parts in zip(table.column_names, table.columns, strict=True):
             cells, use = parts.unify_dictionaries().combine_chunks(), self._uses[name]
@@ -169,6 +169,8 @@ class Reader:
         use = self._uses[name]
         if use in ("id", "integer") and pa.types.is_signed_integer(cells.type):
             return cells.cast(pa.int64())
+        if use != "spare" and pa.types.is_nested(cells.type):
+            raise InputError(f"{self.title}, column {name!r}, holds lists, not single values.")
         text = pa.types.is_string(cells.type)
 
         def convert(values: pa.Array) -> pa.Array:
@@ -184,11 +186,11 @@ class Reader:
                 case "number":
                     return _cells.to_numbers(values, self._sheet.decimal)
                 case "time":
-                    return self._times.read(values)
+                    return self._times.read(name, values)
             dated = pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
             return within_range(values) if dated and getattr(values.type, "unit", "") != "ns" else values
 
-        repeats = (text or use in ("text", "id")) and not pa.types.is_nested(cells.type)
+        repeats = text or use in ("text", "id")
         with self._located(name, cells, rows):
             return _cells.by_distinct(cells, convert) if repeats else convert(cells)
 
@@ -197,12 +199,8 @@ class Reader:
         try:
             yield
         except _cells.BadCell as bad:
-            if pa.types.is_nested(cells.type):
-                raise InputError(f"{self.title}, column {name!r}, holds lists, not single values.") from None
             text = cells.cast(pa.string())
-            shown = pa.array([bad.value], cells.type if _cells.is_number(cells) else None).cast(pa.string())[
-                0
-            ]
+            shown = pa.scalar(bad.value, None if isinstance(bad.value, str) else cells.type).cast(pa.string())
             found = pc.or_kleene(pc.equal(text, shown), pc.equal(_cells.tidy(text), shown))
             position = pc.index(found, True).as_py()
             row = f", row {rows[position]}" if position >= 0 else ""
@@ -220,6 +218,19 @@ class Reader:
             raise InputError(f"{self.title}, column {name!r}{row}: {bad.problem}.") from None
         except _formats.DAMAGE as error:
             raise InputError(f"{self.title} cannot be read: {str(error).strip()}") from error
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """A column that is text in any chunk is text in all."""
+    texts = {field.name for table in tables for field in table.schema if field.type == pa.string()}
+    schemas = (
+        pa.schema(field.with_type(pa.string()) if field.name in texts else field for field in table.schema)
+        for table in tables
+    )
+    alike = [
+        table if table.schema == to else table.cast(to) for table, to in zip(tables, schemas, strict=True)
+    ]
+    return pa.concat_tables(alike, promote_options="permissive")
 
 
 def _nonzero(columns: list[pa.Array], n_rows: int) -> "sparse.csr_array":

@@ -41,7 +41,7 @@ class Times:
 
     def __init__(self, decimal: str | None) -> None:
         self._decimal = decimal
-        self._dated: bool | None = None
+        self._dated: dict[str, bool] = {}  # by column
         self._day_first: bool | None = None
 
     def observe(self, cells: pa.Array) -> None:
@@ -52,7 +52,7 @@ class Times:
                 if pc.any(pc.greater(parts.field(field).cast(pa.int8()), 12)).as_py():
                     self._day_first = day_first
 
-    def read(self, cells: pa.Array) -> pa.Array:
+    def read(self, column: str, cells: pa.Array) -> pa.Array:
         """Floats (days, for durations), or timestamps as the wall clock showed them."""
         if pa.types.is_string(cells.type):
             cells = _cells.without_missing(cells)
@@ -61,9 +61,9 @@ class Times:
         if pa.types.is_duration(cells.type):
             return pa.array(cells.to_pandas() / pd.Timedelta(days=1))
         typed = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
-        if self._dated is None:
-            self._dated = typed or are_dates(pc.unique(cells))
-        if not self._dated:
+        if column not in self._dated:
+            self._dated[column] = typed or are_dates(pc.unique(cells))
+        if not self._dated[column]:
             return _cells.to_numbers(cells, self._decimal)
         if typed:
             cells = within_range(cells)

@@ -146,8 +146,7 @@ def _printable(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
 
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.string())
-    whole = cells.combine_chunks()
-    return _cells.by_distinct(_cells.to_text(whole) if pa.types.is_nested(cells.type) else whole, spell)
+    return _cells.by_distinct(cells.combine_chunks(), spell)
 
 
 def _guarded(text: pa.Array) -> pa.Array:

@@ -1,0 +1,166 @@
+"""Delimited text: encodings, notes over several lines, unnamed and unused columns, and what is written."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from samgep import InputError
+from samgep._columns import find_columns
+from samgep.data import read_cohort, read_table, write_table
+from samgep.data.tables import Reader, _delimited, _delimited_rows, _sheet
+
+REVIEW = {"patient": "id", "date": "time"}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="table.csv"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(_delimited, "_SCAN_BYTES", 500)
+    monkeypatch.setattr(_delimited_rows, "_LEAST_BLOCK_BYTES", 500)
+    monkeypatch.setattr(_delimited_rows, "_BLOCK_BYTES_A_COLUMN", 1)
+    monkeypatch.setattr(_sheet, "CHUNK_ROWS", 200)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("code", ["é", "fièvre", "Größe €", "µg", "Crohn\u2019s \u2013 ñ"])
+@pytest.mark.parametrize("n_plain", [0, 700])
+def test_text_in_the_encodings_that_excel_saves(saved, small_blocks, encoding, code, n_plain):
+    text = (
+        "\ufeff" * (encoding == "utf-16-be") + "patient\tcode\r\n" + "1\tA\r\n" * n_plain + f"2\t{code}\r\n"
+    )
+    for path in (saved(text.encode(encoding)), saved(gzip.compress(text.encode(encoding)), "t.tsv.gz")):
+        assert read_table(path, {"patient": "id"})["code"].tolist() == ["A"] * n_plain + [code]
+
+
+def test_a_byte_of_another_encoding_matters_only_where_it_is_used(saved, small_blocks):
+    path = saved("code,note\né,a\n".encode() + b"A,a\n" * 700 + b"B,caf\xe9\n")
+    assert read_table(path, {"code": "text"}, others=None)["code"].iloc[[0, -1]].tolist() == ["é", "B"]
+    with pytest.raises(InputError, match="'note', row 703: the text is not in the encoding"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Steroid course:\n1,000 mg daily",
+        "Dose:\n1,000 mg, then 2,000 mg",
+        "Plan:\nrest,fluids,steroids",
+        'Said ""better""\r\n\r\n2020-03-01,seen,again',
+        "x" * 200_000,
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("last_row", ["2,,", "2"])
+def test_a_quoted_note_may_run_over_lines(saved, note, last_row):
+    table = read_table(saved(f'patient,date,notes\n1,2020-02-10,"{note}"\n{last_row}\n'), REVIEW)
+    assert table["patient"].tolist() == [1, 2] and table["notes"][0] == note.replace('""', '"')
+
+
+@pytest.mark.parametrize("rest", ['3,2020-01-01,5" wide\n4,,\n', "3,2020-01-01,never closed\n"])
+@pytest.mark.parametrize("n_above", [0, 700])
+def test_a_stray_quote_in_an_unused_column_loses_no_row_unseen(saved, small_blocks, rest, n_above):
+    text = "patient,date,notes\n" + "9,2020-01-01,fine\n" * n_above + f'1,2020-02-10,"big\n2,,\n{rest}'
+    with pytest.raises(InputError, match=f"row {n_above + 2} runs on"):
+        read_table(saved(text), REVIEW, others=None)
+
+
+@pytest.mark.parametrize("odd", ["7", "7,yes", '7, "1"', "", "7,1,"])
+def test_an_odd_row_late_in_a_file_costs_no_row_and_keeps_the_numbers(saved, small_blocks, odd):
+    rows = [f"{i},{i % 2}" for i in range(1000)]
+    text = (
+        "\n".join(["id,x", *rows[:5], "", *rows[5:900], odd, *rows[900:]])
+        if odd
+        else "\n".join(["id,x", *rows])
+    )
+    for variant in (text, text.replace("\n\n", "\n")):
+        table = read_table(saved(variant), {"id": "id", "x": "number"})
+        assert table["id"].tolist() == [*range(900), *[7] * bool(odd), *range(900, 1000)]
+    with pytest.raises(InputError, match=f"row {text.count(chr(10)) + 2}: 'many'"):
+        read_table(saved(text + "\n1,many"), {"x": "number"})
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("code,name,,\nA,first,7,p\nB,second,8,q\n", ["code", "name", "column 3", "column 4"]),
+        ("code,,,name\nA,x,y,first\nB,x,z,second\n", ["code", "column 2", "column 3", "name"]),
+        ("code,,\nA,1,2\nB,3,4\n", ["code", "column 2", "column 3"]),
+        ("My codes,,\ncode,n,name\nA,1,x\nB,2,y\n", ["code", "n", "name"]),
+        ("Site,Leeds,,\ncode,n,m,name\nA,1,2,x\nB,2,2,y\n", ["code", "n", "m", "name"]),
+        ("code,note,note\nA,x,y\nB,x,y\n", ["code", "note", "note 3"]),
+        ("code;dose\nA;1.200\nB;3\n", ["code", "dose"]),
+        ('"code" "n"\n"1" "A" 1\n"2" "B" 2\n', ["code", "n"]),
+        ("code    n\nA\t1\nB\t2\n", ["code", "n"]),
+    ],
+)
+def test_the_header_is_found_with_no_column_named(saved, text, columns):
+    table = read_table(saved(text))
+    assert list(table) == columns and table["code"].tolist() == ["A", "B"]
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 3"])
+def test_an_unnamed_column_is_no_feature(saved, small_blocks, name):
+    rows = "".join(f"{i},0,1,\n" for i in range(500))
+    assert read_cohort(saved(f"patient,time,f,{name}\n{rows}500,0,1,check this\n")).features == ("f",)
+
+
+def test_a_cell_too_many_is_seen_under_a_trailing_separator(saved):
+    with pytest.raises(InputError, match="row 3 has more cells"):
+        read_table(saved("a,b,\n1,2,\n1,0,5,\n"))
+
+
+def test_files_and_frames_match_names_alike(saved):
+    frame = pd.DataFrame([[1, 2, 3, 4]], columns=["personId", "Start.Date", "250.0", "HbA1c"])
+    wanted = ["person_id", "start date", "250_0", "hba1c"]
+    assert find_columns(frame, wanted) == list(frame)
+    assert list(read_table(saved(frame.to_csv(index=False)), dict.fromkeys(wanted, "number"))) == wanted
+    assert not find_columns(frame, ["25.00"], required=False)
+
+
+def test_infinite_dates_are_the_first_and_the_last(saved):
+    table = read_table(saved("end,x\n2020-01-01,Inf\nInf,-Inf\n-infinity,1\n"), {"end": "time"})
+    assert [end.year for end in table["end"]] == [2020, 9999, 1]
+    assert table["x"].tolist() == [np.inf, -np.inf, 1]
+
+
+def test_blocks_hold_the_numbers_of_the_chunks(saved, small_blocks):
+    values = np.random.default_rng(0).poisson(0.3, (900, 3)) / 2
+    values[5, 1] = np.nan
+    path = saved(pd.DataFrame(values, columns=list("abc")).rename_axis("id").to_csv())
+    blocks = list(Reader(path, {"id": "id"}, {}, "number").blocks(list("cab")))
+    assert len(blocks) > 1 and blocks[0][1].column_names == ["id"]
+    np.testing.assert_array_equal(
+        np.vstack([matrix.toarray() for *_, matrix in blocks]), values[:, [2, 0, 1]]
+    )
+
+
+def test_written_text_is_plain(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "id": pd.array([1, None], "Int64"),
+            "p": [0.1, np.nan],
+            "day": pd.to_datetime(["2020-01-31", None]),
+            "at": pd.to_datetime(["2020-01-31 00:00", "2020-01-31 12:30"]),
+            "seen": [True, False],
+            "arm": pd.Categorical(["b", None], ["b", "a"]),
+        }
+    )
+    write_table(frame, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
+    write_table(frame[:0], tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "id,p,day,at,seen,arm\n"
+
+
+def test_a_word_far_down_makes_an_undeclared_column_text(saved, small_blocks):
+    table = read_table(saved("p,q\n" + "0.1234567,0.1234567\n" * 900 + "0.5,none\n"))
+    assert table.iloc[[0, -1]].to_numpy().tolist() == [[0.1234567, "0.1234567"], [0.5, "none"]]

@@ -17,7 +17,7 @@ from samgep._files import StrPath
 from samgep.data.tables._delimited import open_delimited
 from samgep.data.tables._excel import EXCEL, open_excel
 from samgep.data.tables._header import Name
-from samgep.data.tables._parquet import PARQUET, Part, open_parquet
+from samgep.data.tables._parquet import PARQUET, open_parquet
 from samgep.data.tables._r import R_FILES, open_r
 from samgep.data.tables._sas_stata import SAS_AND_STATA, open_sas_or_stata
 from samgep.data.tables._sheet import BadColumn, Chunk, Sheet, Use
@@ -38,7 +38,7 @@ DAMAGE = (
 
 def is_parquet(source: StrPath) -> bool:
     """Whether a path would be read as Parquet: by its ending, or because it is a folder."""
-    return isinstance(source, Part) or Path(source).suffix.lower() in PARQUET or Path(source).is_dir()
+    return Path(source).suffix.lower() in PARQUET or Path(source).is_dir()
 
 
 def open_file(source: StrPath, expected: Sequence[Name], verbatim: Sequence[str]) -> Sheet:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from samgep._arrays import Ints
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data.tables import _cells
@@ -24,22 +26,30 @@ _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadat
 
 
 @dataclass(frozen=True)
-class Part(os.PathLike):
-    """One file of a folder. Read as a table, it has the columns that its folders name (`site=A`) too."""
+class Part:
+    """One file, the columns that its folders name (`site=A`), and the rows wanted of it, if not all."""
 
     path: Path
     partition: tuple[tuple[str, str | None], ...] = ()
+    rows: range | None = None
+
+
+@dataclass(frozen=True)
+class Block(os.PathLike):
+    """Consecutive rows of the Parquet table at `path`. It is read wherever a file's name would be."""
+
+    path: str
+    parts: tuple[Part, ...]
+    first_row: int
 
     def __fspath__(self) -> str:
-        return str(self.path)
+        return self.path
 
     __str__ = __fspath__
 
 
 def parquet_parts(path: StrPath) -> list[Part]:
     """The files that make up a Parquet table, in the order in which they are read."""
-    if isinstance(path, Part):
-        return [path]
     root = Path(path)
     if not root.is_dir():
         return [Part(root)]
@@ -56,6 +66,8 @@ def parquet_parts(path: StrPath) -> list[Part]:
         parts += [
             Part(Path(folder, name), partition) for name in sorted(files) if _is_part(Path(folder, name))
         ]
+    if not parts:
+        raise InputError(f"{path} is a folder without Parquet files. Name one table.")
     return parts
 
 
@@ -83,19 +95,18 @@ def _refuse_versioned(folder: Path) -> None:
 
 
 def open_parquet(path: StrPath) -> Sheet:
-    parts = parquet_parts(path)
-    if not parts:
-        raise InputError(f"{path} is a folder without Parquet files. Name one table.")
-    table = _Table(parts)
+    table = (
+        _Table([*path.parts], path.first_row) if isinstance(path, Block) else _Table(parquet_parts(path), 1)
+    )
     return Sheet(table.names, table.read, table.top)
 
 
 class _Table:
-    def __init__(self, parts: list[Part]) -> None:
-        self._parts = parts
+    def __init__(self, parts: list[Part], first_row: int) -> None:
+        self._parts, self._first_row = parts, first_row
         self._schemas: list[pa.Schema] = []
         for part in parts:
-            with _opened(part) as file:
+            with opened(part) as file:
                 schema = file.schema_arrow
             same = self._schemas and schema.equals(self._schemas[-1])
             self._schemas.append(self._schemas[-1] if same else schema)
@@ -107,13 +118,13 @@ class _Table:
         self._categorical = {item["field_name"] for item in described if item["pandas_type"] == "categorical"}
 
     def top(self, position: int) -> list[str]:
-        with _opened(self._parts[0]) as file:
+        with opened(self._parts[0]) as file:
             head = next(file.iter_batches(SAMPLE_ROWS, columns=[self.names[position]]), None)
         return as_text(head[0]) if head and head.num_columns else []
 
     def read(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
         columns = {self.names[position]: use for position, use in uses.items()}
-        for rows, cells in numbered(batch.columns for batch in self._batches(columns)):
+        for rows, cells in numbered((batch.columns for batch in self._batches(columns)), self._first_row):
             yield rows, [self._restored(*column) for column in zip(columns, cells, strict=True)]
 
     def _restored(self, name: str, cells: pa.Array) -> pa.Array:
@@ -131,14 +142,16 @@ class _Table:
             for number, (part, schema) in enumerate(zip(self._parts, self._schemas, strict=True)):
                 held = {*schema.names}
                 stored = [name for name in columns if name in held]
-                with _opened(part) as file:
-                    for batch in file.iter_batches(n_rows, columns=stored):
+                with opened(part) as file:
+                    for batch in _wanted_rows(file, part.rows, n_rows, stored):
                         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
                         for name in mixed.keys() & held:
                             cells[name] = _recast(cells[name], mixed[name], columns[name])
                         for name in columns.keys() - held:
                             if name not in dict(part.partition) and columns[name] != "spare":
-                                raise InputError(f"{part} has no column {name!r}, which other parts have.")
+                                raise InputError(
+                                    f"{part.path} has no column {name!r}, which other parts have."
+                                )
                             value = partitions[name][number]
                             cells[name] = pa.repeat(value.cast(mixed.get(name, value.type)), len(batch))
                         yield pa.RecordBatch.from_arrays([cells[name] for name in columns], list(columns))
@@ -173,13 +186,35 @@ class _Table:
         return mixed
 
 
+def group_starts(file: "pa.parquet.ParquetFile") -> Ints:
+    """The row at which each row group starts, and then the number of rows."""
+    return np.cumsum([0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))])
+
+
+def _wanted_rows(
+    file: "pa.parquet.ParquetFile", rows: range | None, n_rows: int, columns: list[str]
+) -> Iterator[pa.RecordBatch]:
+    if rows is None:
+        yield from file.iter_batches(n_rows, columns=columns)
+        return
+    starts = group_starts(file)
+    for group in np.flatnonzero((starts[:-1] < rows.stop) & (starts[1:] > rows.start)).tolist():
+        position = int(starts[group])
+        for batch in file.iter_batches(min(n_rows, rows.stop - position), [group], columns):
+            if position + len(batch) > rows.start:
+                yield batch[max(rows.start - position, 0) : rows.stop - position]
+            position += len(batch)
+            if position >= rows.stop:
+                break
+
+
 def _recast(cells: pa.Array, kind: pa.DataType, use: Use) -> pa.Array:
     if kind == pa.string():
         return _cells.to_text(plain(cells, "text"))
     return cells.cast(kind) if cells.type != pa.float32() else plain(cells, use).cast(kind)
 
 
-def _opened(part: Part) -> "pa.parquet.ParquetFile":
+def opened(part: Part) -> "pa.parquet.ParquetFile":
     from pyarrow.parquet import ParquetFile
 
     # Spark's INT96 times would be read as nanoseconds, which wrap around outside the years 1678 to 2262.

@@ -1,3 +1,4 @@
+import pickle
 import uuid
 from datetime import datetime
 from decimal import Decimal
@@ -9,7 +10,7 @@ import pytest
 
 from samgep import InputError
 from samgep.data import read_table, write_table
-from samgep.data.tables import parquet_parts
+from samgep.data.tables import parquet_blocks
 
 
 def save(path, **columns):
@@ -42,7 +43,7 @@ def test_hive_folders_are_columns(tmp_path):
         [3, "12", "none", 2021],
     ]
     assert read_table(tmp_path, {"patient": "id"}, others=None)["patient"].tolist() == ["007", "007", "12"]
-    assert read_table(parquet_parts(tmp_path)[0], kinds)["patient"].tolist() == ["007", "007"]
+    assert read_table(parquet_blocks(tmp_path, "patient", 1)[0], kinds)["patient"].tolist() == ["007", "007"]
 
 
 @pytest.mark.parametrize(
@@ -111,3 +112,22 @@ def test_categories_keep_their_order(tmp_path, levels):
     assert arm.cat.codes.tolist() == [2, -1, 0]
     frame.to_parquet(tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet")["arm"].dtype == "category"
+
+
+@pytest.mark.parametrize(
+    ("ids", "sizes"),
+    [
+        ("aaabbbbbcdddeeefgghh", [8, 4, 4, 4]),
+        ("aabbccddaeeffgghhiij", [9, 6, 5]),
+        ("abcdefghijabcdefghij", [20]),
+    ],
+)
+def test_blocks_keep_each_ids_rows_together(tmp_path, ids, sizes):
+    table = pa.table({"id": list(ids), "x": [*map(str, range(19)), "many"]})
+    pq.write_table(table[:10], tmp_path / "0.parquet", row_group_size=4)
+    pq.write_table(table[10:], tmp_path / "1.parquet", row_group_size=2)
+    blocks = pickle.loads(pickle.dumps(parquet_blocks(tmp_path, "ID", 4)))
+    frames = [read_table(block) for block in blocks]
+    assert [*map(len, frames)] == sizes and pd.concat(frames).to_dict("list") == table.to_pydict()
+    with pytest.raises(InputError, match="row 20: 'many'"):
+        read_table(blocks[-1], {"x": "number"})

@@ -21,7 +21,18 @@ _HOMES = {
     "simulate": "simulations",
     "write_table": "data",
 }
-_SUBMODULES = ("data", "estimate", "mce", "metrics", "model", "predictions", "r", "report", "sampling", "simulations")
+_SUBMODULES = (
+    "data",
+    "estimate",
+    "mce",
+    "metrics",
+    "model",
+    "predictions",
+    "r",
+    "report",
+    "sampling",
+    "simulations",
+)
 __all__ = [*_HOMES]
 
 

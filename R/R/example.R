@@ -11,3 +11,26 @@ example_cohort <- function(patients = 200, reviewed = 50) {
   label <- ifelse(patient <= reviewed, as.vector(state), NA)
   data.frame(patient, time = as.vector(row(state)), label, utilization, counts)
 }
+
+example_study <- function(patients = 600) {
+  id <- seq_len(patients)
+  arm <- factor(sample(c("standard", "new"), patients, replace = TRUE), c("standard", "new"))
+  age <- round(stats::rnorm(patients, 45, 10))
+  start <- as.Date("2020-01-01") + sample(365, patients, replace = TRUE)
+  planned <- round(stats::runif(patients, 400, 730))
+  days <- pmin(planned, ceiling(stats::rexp(patients, 1 / 7000)))
+  exit <- ifelse(days < planned, "death", "censored")
+
+  at_random <- function(a_year) {
+    patient <- rep(id, stats::rpois(patients, a_year * days / 365.25))
+    data.frame(patient, date = start[patient] + floor(stats::runif(length(patient)) * days[patient]))
+  }
+  relapses <- at_random(0.8 * ifelse(arm == "new", 0.6, 1) * exp(-0.02 * (age - 45)))
+  share_of_relapses <- c(steroids = 0.8, mri = 0.6, neurology = 0.8, numbness = 0.5, asthma = 0, lipids = 0)
+  events <- do.call(rbind, lapply(names(share_of_relapses), function(code) {
+    coded <- relapses[stats::runif(nrow(relapses)) < share_of_relapses[[code]], ]
+    data.frame(rbind(coded, at_random(0.6)), code, row.names = NULL)
+  }))
+  follow_up <- data.frame(patient = id, start, end = start + days - 1, exit, arm, age)
+  list(events = events, follow_up = follow_up, charts = merge(data.frame(patient = id), relapses, all.x = TRUE))
+}

@@ -1,36 +1,28 @@
 samgep <- function(data, patient = "patient", time = "time", label = "label", utilization = "utilization",
                    features = NULL, covariates = NULL, phenotype = c("relapsing", "onset"),
                    embeddings = NULL, e_step = c("window", "exact"), seed = 0,
-                   paper = FALSE, l1 = NULL, ar_scale = NULL, blend = NULL, surrogate = NULL) {
-  if (missing(utilization) && !utilization %in% names(data)) utilization <- NULL
-  roles <- list(patient = patient, time = time, label = label, utilization = utilization)
-  if (is.null(features)) features <- setdiff(names(data), c(unlist(roles), covariates, "label", "utilization"))
-  if (!is.character(features)) stop("The features must be column names.", call. = FALSE)
-  columns <- c(roles, list(covariates = covariates, features = features))
-  settings <- list(
-    covariate = covariates, phenotype = match.arg(phenotype), e_step = match.arg(e_step),
-    seed = format(seed, scientific = FALSE),
-    paper = paper, l1 = l1, ar_scale = ar_scale, blend = blend, surrogate = surrogate
+                   paper = FALSE, l1 = NULL, ar_scale = NULL, blend = NULL, surrogate = NULL, review_log = NULL) {
+  if (!is.null(features) && !is.character(features)) stop("The features must be column names.", call. = FALSE)
+  columns <- list(
+    patient = patient, time = time, label = label, utilization = utilization,
+    covariates = covariates, features = features
   )
-  with_folder(function(folder) {
-    table <- write_cohort(data, columns, folder)
-    files <- list(embeddings = write_embeddings(embeddings, folder), out = folder)
-    run_samgep(c("fit", table), c(roles, settings, files), folder)
-    model <- file.path(folder, "model.samgep")
-    predictions <- read_predictions(file.path(folder, "predictions.csv"), data, columns)
-    predictions$label <- as_labels(data[[label]])
-    structure(
-      list(
-        model = read_bytes(model), report = read_bytes(file.path(folder, "report.html")), columns = columns,
-        summary = read_summary(model, folder), fitted = predictions
-      ),
-      class = "samgep_fit"
-    )
-  })
-}
-
-read_bytes <- function(path) {
-  readBin(path, "raw", file.size(path))
+  review_log <- as_source(review_log)
+  fit <- call_samgep("fit", list(
+    cohort = as_cohort(data, columns), phenotype = if (!missing(phenotype)) match.arg(phenotype),
+    embeddings = as_embeddings(embeddings), e_step = match.arg(e_step), random_state = seed,
+    paper = paper, l1 = l1, ar_scale = ar_scale, blend = blend, surrogate = surrogate, review_log = review_log
+  ))
+  columns$features <- fit$features
+  predictions <- with_keys(fit$fitted, data, columns)
+  predictions$label <- if (isTRUE(label %in% names(data))) as_labels(data[[label]]) else NA
+  structure(
+    list(
+      model = fit$model, columns = columns, data = data, review_log = review_log, fitted = predictions,
+      summary = structure(fit$tables, text = fit$text, class = "summary.samgep_fit")
+    ),
+    class = "samgep_fit"
+  )
 }
 
 as_labels <- function(x) {
@@ -38,29 +30,22 @@ as_labels <- function(x) {
   ifelse(text %in% c("1", "true", "yes"), 1, ifelse(text %in% c("0", "false", "no"), 0, NA))
 }
 
-read_summary <- function(model, folder) {
-  tables <- file.path(folder, "summary")
-  text <- run_samgep(c("summary", model), list(out = tables), folder)
-  paths <- list.files(tables, full.names = TRUE)
-  parts <- lapply(paths, read_result, text = c("feature", "term", "detail"))
-  names(parts) <- sub("[.]csv$", "", basename(paths))
-  parts$convergence$converged <- as.logical(parts$convergence$converged)
-  structure(parts, text = text, class = "summary.samgep_fit")
-}
-
 predict.samgep_fit <- function(object, newdata, member = NULL, given_labels = FALSE, past_only = FALSE, ...) {
   chkDots(...)
   if (missing(newdata)) stop("Give newdata. fitted() has the predictions for the training rows.", call. = FALSE)
   columns <- object$columns
   if (!given_labels) columns$label <- NULL
-  roles <- columns[intersect(c("patient", "time", "label", "utilization"), names(columns))]
-  with_folder(function(folder) {
-    out <- file.path(folder, "predictions.csv")
-    files <- c(write_model(object, file.path(folder, "model.samgep")), write_cohort(newdata, columns, folder))
-    settings <- list(member = member, given_labels = given_labels, past_only = past_only, out = out)
-    run_samgep(c("predict", files), c(roles, settings), folder)
-    read_predictions(out, newdata, columns)
-  })
+  cohort <- as_cohort(with_stored_levels(newdata, object), columns)
+  settings <- list(member = member, given_labels = given_labels, past_only = past_only)
+  with_keys(call_samgep("predict", c(list(model = object$model, cohort = cohort), settings)), newdata, columns)
+}
+
+# A fit that samgepr 0.1.0 stored has no data, and knows each category as "level" and its name.
+with_stored_levels <- function(data, object) {
+  for (name in if (is.null(object$data)) intersect(object$columns$covariates, names(data))) {
+    if (is.factor(data[[name]]) || is.character(data[[name]])) data[[name]] <- paste("level", data[[name]])
+  }
+  data
 }
 
 write_model <- function(object, path) {
@@ -68,8 +53,10 @@ write_model <- function(object, path) {
   invisible(path)
 }
 
-write_report <- function(object, path) {
-  writeBin(object$report, path)
+write_report <- function(object, path, by = NULL, effects = NULL, ...) {
+  page <- object$report
+  if (is.null(page)) page <- call_samgep("report", as_study(object, NULL, list(by = by, effects = effects, ...))$arguments)
+  writeBin(page, path)
   invisible(path)
 }
 

@@ -1,63 +1,60 @@
-# Data frames to and from the command's files. Results take their ids and times from the user's own frame.
+# Data frames on their way to Python, and their ids, factors and dates on the way back.
 
-write_csv <- function(data, path) {
-  utils::write.csv(data, path, row.names = FALSE, na = "", fileEncoding = "UTF-8")
-  path
-}
+default_columns <- list(patient = "patient", time = "time", label = "label", utilization = "utilization")
 
-read_result <- function(path, text = character()) {
-  header <- scan(path, "", sep = ",", nlines = 1, quiet = TRUE)
-  classes <- ifelse(header %in% text, "character", NA)
-  table <- utils::read.csv(path, colClasses = classes, na.strings = "", encoding = "UTF-8")
-  # The command writes an apostrophe before text that a spreadsheet would run.
-  table[!is.na(classes)] <- lapply(table[!is.na(classes)], function(x) sub("^'('*[-=+@])", "\\1", x))
-  table
-}
-
-# write.csv keeps 15 digits, too few for ids and times.
+# as.character keeps 15 digits, too few for ids and times.
 exact_text <- function(x) {
-  if (inherits(x, "POSIXt")) {
-    format(as.POSIXct(x), "%Y-%m-%d %H:%M:%OS3", tz = clock_zone(x))
-  } else if (inherits(x, "difftime")) {
-    exact_text(as.numeric(x, units = "days"))
-  } else if (is.double(x) && !inherits(x, c("Date", "integer64"))) {
+  if (is.double(x) && !inherits(x, c("Date", "POSIXt", "integer64"))) {
     ifelse(is.na(x), NA, sprintf("%.17g", as.vector(unclass(x))))
   } else {
     as.character(x)
   }
 }
 
-# Daily rows stay a day apart across a change to summer time; finer rows need elapsed time.
-clock_zone <- function(x) {
-  if (length(unique(format(x, "%H"))) == 1) c(attr(x, "tzone"), "")[1] else "UTC"
-}
-
-write_cohort <- function(data, columns, folder) {
+# A table with one row per patient and period, and what each of its columns is.
+as_cohort <- function(data, columns = default_columns) {
   if (!is.data.frame(data)) stop("The data must be a data frame.", call. = FALSE)
-  needed <- unique(unlist(columns))
-  refuse_columns(setdiff(needed, names(data)), "There is no column %s.")
-  refuse_columns(intersect(needed, names(data)[duplicated(names(data))]), "Column %s appears twice.")
-  data <- as.data.frame(data)[needed]
-  for (key in c(columns$patient, columns$time)) {
-    if (anyNA(data[[key]])) {
-      stop(sprintf("Column '%s' has no value in row %d.", key, which(is.na(data[[key]]))[1]), call. = FALSE)
-    }
-    data[[key]] <- exact_text(data[[key]])
-  }
-  # A factor stays a category even when its levels look like numbers.
-  for (name in columns$covariates) {
-    if (is.factor(data[[name]]) || is.character(data[[name]])) {
-      data[[name]] <- ifelse(is.na(data[[name]]), NA, paste("level", data[[name]]))
-    }
-  }
-  write_csv(data, file.path(folder, "data.csv"))
+  absent <- setdiff(c(columns$patient, columns$time), names(data))
+  if (length(absent)) stop("There is no column ", sQuote(absent[1], FALSE), ".", call. = FALSE)
+  # As one string of bytes, a cohort that Python has seen is known at once, and is not checked again.
+  packed <- rawConnection(raw(), "wb")
+  on.exit(close(packed))
+  write_value(list(table = with_even_times(data, columns$time), columns = without_null(columns)), packed)
+  rawConnectionValue(packed)
 }
 
-refuse_columns <- function(names, template) {
-  if (length(names)) stop(sprintf(template, toString(sQuote(utils::head(names, 5), FALSE))), call. = FALSE)
+# Daily rows stay a day apart across a change to summer time; finer rows need elapsed time.
+with_even_times <- function(data, time = "time") {
+  times <- data[[time]]
+  if (inherits(times, "POSIXt") && length(unique(format(times, "%H"))) > 1) {
+    data[[time]] <- .POSIXct(as.double(as.POSIXct(times)), "UTC")
+  }
+  data
 }
 
-write_embeddings <- function(embeddings, folder) {
+# Give each column of `table` the class and levels of the column of that name in `originals`.
+restore <- function(table, originals) {
+  for (name in intersect(names(table), names(originals))) {
+    original <- originals[[name]]
+    found <- match(exact_text(table[[name]]), exact_text(original))
+    if (!anyNA(found[!is.na(table[[name]])])) table[[name]] <- original[found]
+  }
+  table
+}
+
+# The user's own columns, under the names that results give them.
+originals <- function(data, columns) {
+  c(list(patient = data[[columns$patient]]), as.list(data)[setdiff(names(data), c("patient", "time"))])
+}
+
+# Predictions come in the order of the data's rows, and take their ids, times and row names from them.
+with_keys <- function(predictions, data, columns) {
+  keys <- stats::setNames(as.data.frame(data)[c(columns$patient, columns$time)], c("patient", "time"))
+  keys[names(predictions)[-(1:2)]] <- predictions[-(1:2)]
+  keys
+}
+
+as_embeddings <- function(embeddings) {
   if (is.null(embeddings)) {
     return(NULL)
   }
@@ -65,13 +62,23 @@ write_embeddings <- function(embeddings, folder) {
   if (!is.numeric(embeddings) || is.null(rownames(embeddings))) {
     stop("The embeddings must be numbers, with the features' names as row names.", call. = FALSE)
   }
-  table <- data.frame(concept = rownames(embeddings), unname(embeddings))
-  write_csv(table, file.path(folder, "embeddings.csv"))
+  data.frame(concept = rownames(embeddings), unname(embeddings))
 }
 
-read_predictions <- function(path, data, columns) {
-  keys <- stats::setNames(as.data.frame(data)[c(columns$patient, columns$time)], c("patient", "time"))
-  values <- read_result(path)[-(1:2)]
-  keys[names(values)] <- values
-  keys
+# A formula's right-hand side, or a whole formula, as text. Python parses it, and runs none of it.
+formula_text <- function(x) {
+  if (!inherits(x, "formula")) {
+    return(x)
+  }
+  deparse1(if (length(x) == 2) x[[2]] else x, backtick = TRUE)
+}
+
+# A named vector is a mapping, such as c(transplant = "death").
+as_mapping <- function(x) {
+  if (is.atomic(x) && !is.null(names(x))) as.list(x) else x
+}
+
+# Python started in another working directory, perhaps.
+as_source <- function(x) {
+  if (is.character(x) && length(x) == 1 && file.exists(x)) normalizePath(x) else x
 }

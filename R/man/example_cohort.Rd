@@ -1,14 +1,26 @@
 \name{example_cohort}
 \alias{example_cohort}
-\title{Simulate a Small Cohort}
-\description{Twelve periods of seven counts for each patient. Five of the counts rise during a relapse.}
-\usage{example_cohort(patients = 200, reviewed = 50)}
+\alias{example_study}
+\title{Simulated Data to Try the Package On}
+\description{
+Both use R's random numbers. In \code{example_study}, the new treatment multiplies the rate of relapse by 0.6.
+}
+\usage{
+example_cohort(patients = 200, reviewed = 50)
+
+example_study(patients = 600)
+}
 \arguments{
 \item{patients}{The number of patients.}
 \item{reviewed}{How many of them have labels.}
 }
-\value{A data frame with \code{patient}, \code{time}, \code{label}, \code{utilization} and the counts.}
+\value{
+\code{example_cohort} gives a data frame of counts, with twelve periods for each patient.
+
+\code{example_study} gives a list of three data frames: dated \code{events}; \code{follow_up}, with \code{arm}
+and \code{age}; and \code{charts}, the dates of relapse that a reviewer would find, or \code{NA} for none.
+}
 \examples{
-set.seed(1)
 head(example_cohort())
+lapply(example_study(), head, 3)
 }

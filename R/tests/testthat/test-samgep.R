@@ -6,9 +6,11 @@ test_that("a missing command is explained", {
 
 test_that("ids and times are written in full", {
   expect_identical(exact_text(c(1e5, 2^53 - 1, 2^53 - 2)), c("100000", "9007199254740991", "9007199254740990"))
-  expect_identical(exact_text(as.difftime(2, units = "weeks")), "14")
-  days <- as.POSIXct(c("2021-03-27", "2021-03-29"), tz = "Europe/London")
-  expect_identical(exact_text(days), c("2021-03-27 00:00:00.000", "2021-03-29 00:00:00.000"))
+  expect_identical(portable(as.difftime(2, units = "weeks")), 14)
+  days <- data.frame(time = as.POSIXct(c("2021-03-27", "2021-03-29"), tz = "Europe/London"))
+  expect_identical(diff(as.double(portable(with_even_times(days)$time))), 2 * 86400)
+  hours <- data.frame(time = days$time[1] + 3600 * c(24, 25))
+  expect_identical(diff(as.double(portable(with_even_times(hours)$time))), 3600)
 })
 
 skip_if_not(samgep_available() || nzchar(Sys.getenv("CI")), "the samgep command is not installed")
@@ -36,7 +38,7 @@ test_that("ids, dates, missing labels and the order of rows survive", {
 test_that("the summary has tables, and names and factors are kept", {
   parts <- summary(fit)
   expect_setequal(utils::head(parts$feature_weights$feature, 2), c("=steroids", "001"))
-  expect_true(paste0(odd_name, "[level 2]") %in% parts$coefficients$term)
+  expect_true(paste0(odd_name, "[2]") %in% parts$coefficients$term)
   expect_equal(sum(parts$members$weight), 1)
   expect_type(parts$convergence$converged, "logical")
   expect_output(print(parts), "Cross-validated")
@@ -74,5 +76,5 @@ test_that("the published estimator takes its settings and embeddings", {
 test_that("bad input is an R error that names the cause, and leaves no file", {
   expect_error(samgep(train), "no column 'patient'")
   expect_error(samgep(transform(example_cohort(), label = 2)), "'label' has 2")
-  expect_length(list.files(tempdir(), "^samgep"), 0)
+  expect_setequal(list.files(session$folder), c("log", "process"))
 })

@@ -48,6 +48,8 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Score predictions against a table's labels: AUC, sensitivity, PPV and more, with intervals."""
+    import numpy as np
+
     import samgep
     from samgep import metrics
     from samgep.data import read_cohort, write_table
@@ -88,7 +90,8 @@ def command(
         from samgep import report
 
         write_table(scores, out / "metrics.csv")
-        report.save_prediction_plots(cohort, tables, out, log)
+        if not np.isnan(cohort.labels).all():
+            report.save_prediction_plots(cohort, tables, out, log)
         if len(tables) > 1:
             report.save_figure(report.plot_comparison(scores), out / "comparison.png")
         print(f"\nThe metrics and plots are in {out}")

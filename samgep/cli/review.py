@@ -89,7 +89,8 @@ def command(
     cohort = review.read_for(source, table, columns, (covariates or []) + (terms or []))
     if project_only:
         return _project(source, cohort, _earlier(log, table), charts, terms)
-    choice = {"strategy": strategy, "model": source}
+    choice = {"strategy": strategy, "model": source, "target": target}
+    choice["terms"] = terms if target and target.endswith("ratio") else None
     earlier = _draw(cohort, charts, table, log, sheet, hand_picked=hand_picked, random_state=seed, **choice)
     if source is not None and not hand_picked and (cohort.labels == 1).any():
         try:

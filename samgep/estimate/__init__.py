@@ -3,7 +3,6 @@
 from samgep.estimate._analysis import Analysis
 from samgep.estimate._handoff import event_times, sample_histories
 from samgep.estimate._review import next_charts
-from samgep.estimate._sampling import LogSource as LogSource, has_labels as has_labels, read_log as read_log
 from samgep.estimate._shortcuts import (
     cumulative_incidence,
     episode_rate,
@@ -12,6 +11,7 @@ from samgep.estimate._shortcuts import (
     rate_ratio,
 )
 from samgep.estimate.follow_up import implied_labels as implied_labels
+from samgep.sampling import LogSource as LogSource, has_labels as has_labels, read_log as read_log
 
 __all__ = [
     "Analysis",

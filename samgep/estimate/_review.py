@@ -1,5 +1,6 @@
 """Which charts to read next."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Literal, Protocol, get_args
 
@@ -10,6 +11,9 @@ from samgep._arrays import Floats
 from samgep._errors import InputError, listed, seed_of
 from samgep._files import StrPath
 from samgep.data import Cohort
+from samgep.estimate._covariates import Names
+from samgep.estimate._influence import TINY, Aim, expected_influence
+from samgep.estimate.follow_up import Length
 from samgep.predictions import Predictions, Predictor, match_predictions, read_predictions
 from samgep.sampling import Design, LogSource, draw_round, read_log, review_design
 
@@ -18,6 +22,9 @@ Strategy = Literal["random", "informed"]
 EQUAL_SHARE = 0.5
 # Predictions whose mean is further than this factor from the labels' are taken as a ranking only.
 CALIBRATED_WITHIN = 2.5
+# For a ranking: the quantile of patients' risks that counts as none, and the chance of the likeliest patient.
+TYPICAL_RISK, RARE = 0.1, 0.1
+DEFAULT_TARGETS: tuple[Aim, ...] = ("cumulative_incidence", "episode_rate")
 
 
 class Model(Protocol):
@@ -30,6 +37,9 @@ def next_charts(
     strategy: Strategy = "random",
     *,
     model: Model | pd.DataFrame | StrPath | None = None,
+    target: Aim | None = None,
+    terms: Names = None,
+    time: Length | None = None,
     review_log: LogSource | None = None,
     hand_picked: bool = False,
     random_state: int | None = 0,
@@ -42,6 +52,10 @@ def next_charts(
         strategy: "random", or "informed" to favour the charts that would tell the most.
         model: For an informed round: a fitted model, which needs no labels if it has a `surrogate`, or any
             table or file of predictions. Any keeps the estimates valid; a good one makes them precise.
+        target: The estimate that an informed round should sharpen: "cumulative_incidence", "episode_rate",
+            "rate_ratio" or "hazard_ratio". By default, the first two. Every other estimate stays valid.
+        terms: For a ratio, its formula, such as "arm + age". The first coefficient is the aim.
+        time: For cumulative incidence, the time of interest. By default, the end of follow-up.
         review_log: The log so far; by default, the cohort's own. Without one, the charts already labelled
             become round 0.
         hand_picked: Round 0 was not a random sample: its charts stand for themselves alone.
@@ -65,6 +79,14 @@ def next_charts(
             "An informed round needs a model, or a table of predictions. With no labels yet, fit one to the "
             "main codes (surrogate), or draw the first round at random."
         )
+    if strategy == "random" and target is not None:
+        raise InputError("A random round has no target. Use the strategy 'informed', with a model.")
+    if (terms and target not in ("rate_ratio", "hazard_ratio")) or (
+        time is not None and target != "cumulative_incidence"
+    ):
+        raise InputError(
+            "terms go with the target rate_ratio or hazard_ratio, and time with cumulative_incidence."
+        )
     design = review_design(cohort, review_log)
     source = cohort.review_log if review_log is None else review_log
     log = None if source is None else read_log(source, cohort)
@@ -72,8 +94,14 @@ def next_charts(
     def scores() -> Floats:
         if strategy == "random" or model is None:
             return np.ones(cohort.n_patients)
-        # Variance is least when charts are drawn in proportion to the standard deviation of their errors.
-        spread = _expected_errors(_predictions(model, cohort), cohort, design) + 1e-12
+        predictions = _predictions(model, cohort)
+        if not _is_calibrated(predictions, cohort, design):
+            predictions = _as_ranking(predictions, cohort)
+        aims = DEFAULT_TARGETS if target is None else (target,)
+        variances = (
+            np.array([expected_influence(cohort, predictions, aim, terms, time) for aim in aims]) ** 2 + TINY
+        )
+        spread = np.sqrt((variances / variances.mean(axis=1, keepdims=True)).sum(axis=0))
         return EQUAL_SHARE + (1 - EQUAL_SHARE) * spread / spread.mean()
 
     return draw_round(cohort, log, charts, scores, hand_picked, seed_of(random_state))
@@ -90,21 +118,25 @@ def _predictions(source: Model | pd.DataFrame | StrPath, cohort: Cohort) -> Pred
     return match_predictions(table, cohort, onset=cohort.phenotype == "onset")
 
 
-def _expected_errors(predictions: Predictions, cohort: Cohort, design: Design) -> Floats:
-    lengths = np.diff(cohort.offsets)
-    if not _is_calibrated(predictions, cohort, design):
-        risk = np.add.reduceat(predictions.probability, cohort.offsets[:-1]) / lengths
-        return np.sqrt(np.maximum(risk - np.median(risk), 0) * lengths)
-    ever = predictions.cumulative_probability[cohort.offsets[1:] - 1]
-    begins = np.diff(predictions.expected_episodes, prepend=0.0)
-    begins = np.where(cohort.is_first, predictions.expected_episodes, begins).clip(0, 1)
-    doubts = (
-        np.array([ever * (1 - ever), np.add.reduceat(begins * (1 - begins), cohort.offsets[:-1])]) + 1e-12
-    )
-    return np.sqrt((doubts / doubts.mean(axis=1, keepdims=True)).sum(axis=0))
-
-
 def _is_calibrated(predictions: Predictions, cohort: Cohort, design: Design) -> bool:
+    """Whether the labels bear out the level of the predictions. Without labels, nothing does."""
     weights = design.weights[cohort.row_patient] * ~np.isnan(cohort.labels)
     labelled, predicted = weights @ (cohort.labels == 1), weights.sum() * predictions.probability.mean()
     return bool(labelled / CALIBRATED_WITHIN < predicted < labelled * CALIBRATED_WITHIN)
+
+
+def _as_ranking(predictions: Predictions, cohort: Cohort) -> Predictions:
+    """Predictions of a rare phenotype, in proportion to each patient's risk above the typical one.
+
+    At a level that is too high, the patients who seem least sure would be those with no sign of the
+    phenotype. The excess does not depend on the level. It singles out the carriers of a rare code, and
+    is spread widely when a code is common.
+    """
+    lengths = np.diff(cohort.offsets)
+    risk = np.add.reduceat(predictions.probability, cohort.offsets[:-1]) / lengths
+    excess = np.maximum(risk - np.quantile(risk, TYPICAL_RISK), 0)
+    hazard = (RARE * excess / (np.max(excess * lengths) + TINY))[cohort.row_patient]
+    episodes = hazard * (np.arange(cohort.n_rows) - cohort.offsets[cohort.row_patient] + 1)
+    return replace(
+        predictions, probability=hazard, cumulative_probability=episodes, expected_episodes=episodes
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.predictions import OUTPUTS, independent_curves, match_predictions
-from samgep.sampling import Design, LogSource, review_design
+from samgep.sampling import Design, LogSource, answers, review_design
 
 
 def beside_truth(cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
@@ -44,7 +44,8 @@ def scored_rows(
 ) -> tuple[dict[str, pd.DataFrame], str]:
     """Each table's rows that can be scored fairly, with their `weight`; and which those are, in words.
 
-    A patient whom any table predicts in-sample is left out of all, so that they are scored alike.
+    A patient whom any table predicts in-sample is left out of all, so that they are scored alike. A chart
+    with one label has it as each row's `answer`, and no `label`.
     """
     design = review_design(cohort, review_log)
     if design.read.any():
@@ -58,10 +59,11 @@ def scored_rows(
     marks = np.any([rows["in_sample"] for rows in matched.values()], axis=0)
     seen = np.logical_or.reduceat(marks, cohort.offsets[:-1]) & (design.weights > 0)
     weight = (design.weights * ~seen)[cohort.row_patient]
-    kept = (weight > 0) & ~np.isnan(cohort.labels)
+    answer = answers(cohort)
+    kept = (weight > 0) & ~np.isnan(answer)
     description = design.describe()
     if seen.any():
-        if len(np.unique(cohort.labels[kept])) < 2:
+        if len(np.unique(answer[kept])) < 2:
             raise InputError(
                 f"The predictions for {seen.sum():,} of the {design.read.sum():,} reviewed patients are "
                 "in-sample: their labels went into the fit, so their scores would overstate its accuracy. "
@@ -69,7 +71,9 @@ def scored_rows(
                 "`model.cross_validated_`. Or score patients whom the model has not seen."
             )
         description += f" {seen.sum():,} of them went into the fit, and are left out of the scores."
-    return {name: rows[kept].assign(weight=weight[kept]) for name, rows in matched.items()}, description
+    return {
+        name: rows[kept].assign(weight=weight[kept], answer=answer[kept]) for name, rows in matched.items()
+    }, description
 
 
 def _checked_rows(cohort: Cohort, table: pd.DataFrame, design: Design) -> pd.DataFrame:

@@ -21,25 +21,34 @@ class Scorer:
     """
 
     def __init__(self, rows: pd.DataFrame, cutoff: float | None, specificity: float | None) -> None:
-        label, probability = rows["label"].to_numpy(), rows["probability"].to_numpy()
         for value, kind in ((1, "cases"), (0, "controls")):
-            if not (label == value).any():
+            if not (rows["answer"] == value).any():
                 raise InputError(f"There are no labelled {kind} (label {value}) to score the predictions on.")
-        patient = pd.factorize(rows["patient"])[0]
-        self.n_patients, self.n_cases = int(patient[-1]) + 1, int(label.sum())
-        firsts, weight = np.flatnonzero(np.diff(patient, prepend=-1)), rows["weight"].to_numpy()
-        self.weights = weight[firsts]
-        self._cutoff = _choose_cutoff(probability[label == 0], weight[label == 0], cutoff, specificity)
+        rows = rows.assign(patient=pd.factorize(rows["patient"])[0])
+        charts = rows.groupby("patient")[["answer", "probability", "weight"]].max()
+        ever, highest, self.weights = charts.to_numpy().T
+        self.n_patients, self.n_cases = len(charts), int(rows["label"].sum())
+        rows = rows.dropna(subset="label")
+        patient, (label, probability, weight) = (
+            rows["patient"].to_numpy(),
+            rows[["label", "probability", "weight"]].to_numpy().T,
+        )
+        controls = (
+            (probability[label == 0], weight[label == 0])
+            if (label == 0).any()
+            else (highest[ever == 0], self.weights[ever == 0])
+        )
+        self._cutoff = _choose_cutoff(*controls, cutoff, specificity)
+        called, each = probability >= self._cutoff, np.arange(self.n_patients)
         self._ranking = Ranking(label, probability, patient, self.n_patients)
-        called = probability >= self._cutoff
-        ever, ever_called = (np.logical_or.reduceat(marks, firsts) for marks in (label == 1, called))
-        by_patient = call_shares(ever, ever_called, np.arange(self.n_patients), self.n_patients)
+        self._patient_ranking = Ranking(ever, highest, each, self.n_patients)
+        by_patient = call_shares(ever == 1, highest >= self._cutoff, each, self.n_patients)
         self.shares = call_shares(label == 1, called, patient, self.n_patients) | {
             f"patient_{name}": share for name, share in by_patient.items()
         }
         self._totals = np.array(
             [
-                np.bincount(patient, terms)
+                np.bincount(patient, terms, self.n_patients)
                 for terms in (2 * called * label, called + label, (probability - label) ** 2, None)
             ]
         )
@@ -64,11 +73,12 @@ class Scorer:
             "average_precision": average_precision,
             "f1": ratio(doubled_hits, calls_and_cases),
             "f1_cutoff": np.full(len(auc), self._cutoff),
-            "brier": squared_errors / rows,
+            "brier": ratio(squared_errors, rows),
         }
         for name, curve in self._curves.items():
             metrics[name], metrics[f"{name}_gain"] = curve.area_and_gain(weights)
-        return metrics | {name: share(weights) for name, share in self.shares.items()}
+        metrics |= {name: share(weights) for name, share in self.shares.items()}
+        return metrics | {"patient_auc": self._patient_ranking.areas(weights)[0]}
 
 
 def check_cutoff(cutoff: float | None, specificity: float | None) -> None:

@@ -10,6 +10,7 @@ from samgep._columns import find_columns
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data import Cohort, read_table
+from samgep.sampling import answers
 
 ROUNDING = 1e-6
 LARGEST = {"probability": 1, "cumulative_probability": 1, "expected_episodes": np.inf}
@@ -58,7 +59,7 @@ def match_predictions(
             f"Predictions are a table of patient, time and probability, not {type(table).__name__}."
         )
     keys = table[find_columns(table, ["patient", "time", "probability"])[:2]]
-    needed = ~np.isnan(cohort.labels) if labelled_only else np.ones(cohort.n_rows, dtype=bool)
+    needed = ~np.isnan(answers(cohort)) if labelled_only else np.ones(cohort.n_rows, dtype=bool)
     position = _positions(keys.set_axis(["patient", "time"], axis=1), cohort)
 
     def describe(row: int) -> str:

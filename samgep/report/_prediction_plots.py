@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from samgep._arrays import Floats
+from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data import Cohort
 from samgep.metrics import Share, beside_truth, scored_rows
@@ -31,7 +32,10 @@ def _named(tables: Tables) -> dict[str, pd.DataFrame]:
 
 
 def _scored(cohort: Cohort, tables: Tables, review_log: LogSource | None) -> Scored:
-    return scored_rows(cohort, _named(tables), review_log)[0]
+    scored = scored_rows(cohort, _named(tables), review_log)[0]
+    if np.isnan(cohort.labels).all():
+        raise InputError("These plots need charts that are labelled period by period.")
+    return {name: rows.dropna(subset="label") for name, rows in scored.items()}
 
 
 def plot_tracks(cohort: Cohort, tables: Tables, patients: Sequence[Hashable] | None = None) -> Figure:

@@ -4,6 +4,7 @@ from samgep.sampling._design import Design, review_design
 from samgep.sampling._draw import draw_round as draw_round
 from samgep.sampling._log import (
     LogSource as LogSource,
+    answers as answers,
     has_event as has_event,
     has_labels as has_labels,
     patient_positions as patient_positions,

@@ -24,15 +24,16 @@ ROUNDING = 0.01
 
 def has_labels(cohort: Cohort) -> Bools:
     """Whether each patient has a label, for any row or for the chart as a whole."""
-    return np.logical_or.reduceat(~np.isnan(_answers(cohort)), cohort.offsets[:-1])
+    return np.logical_or.reduceat(~np.isnan(answers(cohort)), cohort.offsets[:-1])
 
 
 def has_event(cohort: Cohort) -> Bools:
     """Whether each patient's labels show the phenotype."""
-    return np.logical_or.reduceat(_answers(cohort) == 1, cohort.offsets[:-1])
+    return np.logical_or.reduceat(answers(cohort) == 1, cohort.offsets[:-1])
 
 
-def _answers(cohort: Cohort) -> Floats:
+def answers(cohort: Cohort) -> Floats:
+    """Each row's label, or the one label of the chart that covers it."""
     return cohort.labels if cohort.chart_labels is None else np.fmax(cohort.labels, cohort.chart_labels)
 
 

@@ -1,6 +1,6 @@
 """Regressions on arrays."""
 
-from samgep.stats._bootstrap import REPLICATES, TAILS, bootstrap, percentile_limits, times_drawn
+from samgep.stats._bootstrap import REPLICATES, bootstrap, percentile_limits
 from samgep.stats._folds import deal_folds
 from samgep.stats._gls import GLSFit, fit_gls
 from samgep.stats._gram import gram
@@ -10,7 +10,6 @@ from samgep.stats._scores import Ranking, auc, ratio
 
 __all__ = [
     "REPLICATES",
-    "TAILS",
     "GLSData",
     "GLSFit",
     "LogisticData",
@@ -25,5 +24,4 @@ __all__ = [
     "percentile_limits",
     "ratio",
     "smoothed_outcomes",
-    "times_drawn",
 ]

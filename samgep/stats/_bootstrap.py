@@ -33,7 +33,7 @@ def bootstrap(
     # One unit resamples to itself, which would pass for a precise estimate.
     if len(weights) == 1:
         return estimates, np.full((len(estimates), replicates), np.nan)
-    batches = times_drawn(len(weights), cells, random_state, replicates)
+    batches = _times_drawn(len(weights), cells, random_state, replicates)
     return estimates, np.hstack([statistics(times * weights[:, None]) for times in batches])
 
 
@@ -45,7 +45,7 @@ def percentile_limits(samples: Floats) -> Floats:
     return limits
 
 
-def times_drawn(
+def _times_drawn(
     units: int, cells: int, seed: int | np.random.Generator, replicates: int = REPLICATES
 ) -> Iterator[Floats]:
     """How often each unit is drawn, as units x resamples, in batches that keep memory small."""

@@ -28,6 +28,31 @@ def test_informed_rounds_favour_doubtful_charts_and_follow_the_seed(model, trial
     assert new["probability"].min() >= 0.45 * 300 / 1950
 
 
+def test_a_ranking_at_any_level_finds_the_carriers_of_a_rare_code(trial, cohort_of):
+    frame = trial(2000)
+    carrier = frame["patient"] % 10 == 0
+    shares = []
+    for usual, raised in ((0.001, 0.05), (0.5, 0.95)):
+        table = frame[["patient", "time"]].assign(probability=np.where(carrier, raised, usual))
+        log = next_charts(cohort_of(frame, 0), 100, "informed", model=table)
+        shares.append((log["patient"] % 10 == 0).mean())
+    assert shares[0] == shares[1] == pytest.approx(0.55, abs=0.02)
+
+
+def test_a_round_is_aimed_at_its_target(model, trial, cohort_of):
+    frame = trial(3000)
+    frame["arm"] = (frame["patient"] % 8 == 0) * 1
+    cohort = cohort_of(frame, 100)
+
+    def drawn(**aim):
+        return next_charts(cohort, 300, "informed", model=model, **aim)["patient"][100:]
+
+    in_small_arm = [(ids % 8 == 0).mean() for ids in (drawn(), drawn(target="rate_ratio", terms="arm"))]
+    assert in_small_arm[1] > 1.8 * in_small_arm[0]
+    early = frame.query("time == 1").set_index("patient")["marker"].between(1.5, 3.5)
+    assert early[drawn(target="cumulative_incidence", time=1)].mean() > 1.5 * early[drawn()].mean()
+
+
 def test_known_probabilities_undo_a_selected_sample(model, trial, cohort_of):
     frame = trial(8000, separation=1.5)
     chance = np.where(frame.groupby("patient")["label"].max() == 1, 0.4, 0.1)
@@ -59,7 +84,7 @@ def test_projected_widths_come_true(model, trial, cohort_of):
 
 def test_weights_that_are_too_uneven_are_refused(model, trial, cohort_of):
     log = pd.DataFrame({"patient": range(1, 50), "probability": [1 / 350] + [0.9] * 48})
-    with pytest.raises(InputError, match=r"worth 1\.3 random ones"):
+    with pytest.raises(InputError, match=r"worth 1\.3 "):
         estimate.episode_rate(model, cohort_of(trial(), 100), review_log=log)
 
 
@@ -71,6 +96,13 @@ def test_rounds_that_cannot_be_drawn(model, trial, cohort_of):
         next_charts(cohort, 10, review_log=next_charts(cohort, 10))
     with pytest.raises(InputError, match="first round at random"):
         next_charts(cohort, 10, "informed")
+    for aim, message in (
+        ({"target": "odds"}, "target must be one of"),
+        ({"target": "rate_ratio"}, "terms|covariate"),
+        ({"terms": "arm"}, "terms go with"),
+    ):
+        with pytest.raises(InputError, match=message):
+            next_charts(cohort, 10, "informed", model=model, **aim)
     with pytest.raises(InputError, match="strategy must be"):
         next_charts(cohort, 10, "best")
     with pytest.raises(InputError, match="Every chart"):

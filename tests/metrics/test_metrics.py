@@ -49,6 +49,7 @@ def by_definition(frame):
             ("npv", oracle.precision_score, 0),
         ):
             expected[prefix + name] = rule(truth, called, pos_label=positive)
+    expected["patient_auc"] = oracle.roc_auc_score(patients["label"], patients["probability"])
     runs = [rows[rows["label"].notna().cummin()] for _, rows in frame.groupby("patient")]
     runs = [rows for rows in runs if len(rows)]
     episodes = [np.cumsum(np.diff(rows["label"], prepend=0) == 1) for rows in runs]
@@ -134,6 +135,14 @@ def test_intervals_by_patient_are_wilsons(cutoff):
     for name, among in (("sensitivity", case), ("specificity", ~case), ("ppv", called)):
         expected = proportion_confint((case == called)[among].sum(), among.sum(), method="wilson")
         assert result.loc[f"patient_{name}", ["low", "high"]].tolist() == pytest.approx(expected, abs=1e-9)
+
+
+def test_charts_with_one_label_are_scored_by_patient():
+    frame = records()
+    registry = frame.assign(chart_label=frame.groupby("patient")["label"].transform("max"), label=np.nan)
+    result = samgep.evaluate(cohort_of(registry), frame, replicates=100).set_index("metric")["estimate"]
+    expected = {name: value for name, value in by_definition(frame).items() if name.startswith("patient_")}
+    assert result.dropna().drop("f1_cutoff").to_dict() == pytest.approx(expected, abs=1e-12)
 
 
 def test_in_sample_patients_are_never_scored():

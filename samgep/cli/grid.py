@@ -1,9 +1,25 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from samgep.cli._options import OutFolder
+from samgep.cli._outputs import check_output, figure, table_of, text_with
+
+if TYPE_CHECKING:
+    from samgep.simulations import GridResults
+
+MOST_MESSAGES = 5
+CELL = ("scenario", "method", "metric", "mcse")
+OWN_FILES = {
+    "summary.csv": table_of(*CELL, "mean", "replicates", "failures", optional=["estimand"]),
+    "differences.csv": table_of(
+        *CELL, "reference", "difference", "low", "high", "pairs", optional=["estimand"]
+    ),
+    "rsimsum.csv": text_with(r"\Ascenario,.*estimand,replicate,method,truth,estimate,se,low,high\n"),
+    **dict.fromkeys(("summary.md", "differences.md"), text_with(r"\A## .*Monte Carlo error")),
+    **dict.fromkeys(("summary.tex", "differences.tex"), text_with(r"\A% Needs")),
+}
 
 
 def command(
@@ -18,17 +34,48 @@ def command(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
 ) -> None:
     """Run a simulation study, or resume it, and summarise it."""
-    from samgep.report import save_grid_plots
-    from samgep.simulations import cells, run_grid
+    from samgep.simulations import run_grid
 
+    resumed = (out / "grid.json").exists()
+    for name, own in OWN_FILES.items():
+        check_output(out / name, own, config)
     results = run_grid(config, out, replicates=replicates, jobs=jobs, scheduler=scheduler)
-    save_grid_plots(results, out)
-    print("Mean AUC (Monte Carlo error)")
-    print(cells(results.summary(), "auc").stack().to_string())
-    fits = results.replicates
-    failed = fits[fits["status"] != "ok"]
-    print(f"\n{len(fits):,} fits, {len(failed):,} failed. Results, summaries and plots are in {out}")
-    for (method, error), count in failed.value_counts(["method", "error"]).head(5).items():
-        print(f"  {method} failed {count:,} times: {error}")
-    if len(failed) == len(fits):
+    _print_headlines(results)
+    succeeded = _print_troubles(results)
+    if succeeded:
+        from samgep.report import grid_plots, save_figure
+
+        for name, plot in grid_plots(results).items():
+            # Which plots there are depends on the results. In a grid's own folder, those names are its own.
+            check_output(out / name, lambda path: resumed or figure(path), config)
+            save_figure(plot(), out / name)
+    print(f"Results, summaries and plots are in {out}")
+    if not succeeded:
         raise typer.Exit(1)
+
+
+def _print_headlines(results: "GridResults") -> None:
+    import pandas as pd
+
+    from samgep.simulations import TITLES, cells
+
+    summary = results.summary()
+    metrics = ("bias", "empirical_se", "coverage", "width", "power") if results.estimands else ("auc",)
+    table = pd.concat({TITLES[metric]: cells(summary, metric).stack() for metric in metrics}, axis=1)
+    # A cell's count of failures is said once, below.
+    print(
+        "Mean (Monte Carlo error)", table.replace(r", \d+ failed", "", regex=True).to_string(), "", sep="\n"
+    )
+
+
+def _print_troubles(results: "GridResults") -> bool:
+    """Returns whether any fit succeeded."""
+    rows = results.replicates
+    failed = rows[rows["status"] != "ok"]
+    print(f"{len(rows):,} {'estimates' if results.estimands else 'fits'}, {len(failed):,} failed.")
+    for column, verb in (("error", "failed"), ("warning", "warned")):
+        if column in rows:
+            counts = rows[rows[column] != ""].value_counts(["method", column])
+            for (method, message), count in counts.head(MOST_MESSAGES).items():
+                print(f"  {method} {verb} {count:,} times: {message}")
+    return len(failed) < len(rows)

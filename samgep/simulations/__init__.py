@@ -1,21 +1,34 @@
-"""Simulated cohorts, and grids of simulation experiments."""
+"""Simulated cohorts and studies, and grids of simulation experiments."""
 
-from samgep.simulations._generator import Simulation, draw_counts, feature_names, simulate
-from samgep.simulations._grid import run_grid
-from samgep.simulations._history import HistoryPeers as HistoryPeers
-from samgep.simulations._results import GridResults
-from samgep.simulations._scenario import SCENARIOS, Scenario
-from samgep.simulations._store import load_grid
-from samgep.simulations._tables import TITLES as TITLES, cells as cells
+from samgep.simulations._planning import charts_needed, planning_curves as planning_curves
+from samgep.simulations._results import TITLES as TITLES, GridResults
+from samgep.simulations._run import load_grid, run_grid
+from samgep.simulations.generators import (
+    SCENARIOS,
+    Scenario,
+    Simulation,
+    Study,
+    StudySettings,
+    draw_counts,
+    feature_names,
+    simulate,
+    simulate_study,
+)
+from samgep.simulations.grid import cells as cells
+from samgep.simulations.methods import HistoryPeers as HistoryPeers
 
 __all__ = [
     "SCENARIOS",
     "GridResults",
     "Scenario",
     "Simulation",
+    "Study",
+    "StudySettings",
+    "charts_needed",
     "draw_counts",
     "feature_names",
     "load_grid",
     "run_grid",
     "simulate",
+    "simulate_study",
 ]

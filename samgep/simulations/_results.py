@@ -1,14 +1,35 @@
 """A grid's results, and their summaries with Monte Carlo errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
-from scipy import stats
 
-from samgep._errors import InputError, listed
-from samgep.simulations._replicate import METRICS
+from samgep._errors import InputError
+from samgep.simulations._kinds import Classifiers, StudyEstimands
+from samgep.simulations.grid import Estimands, Kind, paired_differences
 
-CELL = ["scenario", "method", "metric"]
+TITLES = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "f1": "F1",
+    "brier": "Brier score",
+    "abc_cdf_gain": "ABC cdf gain",
+    "abc_count_gain": "ABC count gain",
+    "estimate": "Estimate",
+    "bias": "Bias",
+    "empirical_se": "Empirical standard error",
+    "model_se": "Model standard error",
+    "model_se_error": "Error of the model standard error, %",
+    "mse": "Mean squared error",
+    "rmse": "Root mean squared error",
+    "coverage": "Coverage",
+    "bias_eliminated_coverage": "Bias-eliminated coverage",
+    "width": "Interval width",
+    "power": "Power",
+    "relative_precision": "Gain in precision over the first method, %",
+    "relative_width": "Interval width over the first method's",
+    "seconds": "CPU seconds",
+}
 
 
 @dataclass(frozen=True)
@@ -16,50 +37,60 @@ class GridResults:
     """What `run_grid` and `load_grid` return.
 
     Attributes:
-        replicates: One row per scenario, replicate and method, as in `replicates.csv`.
+        replicates: One row per scenario, replicate, method and any estimand, as in `replicates.csv`.
         scenarios: The generator's settings, indexed by scenario.
+        kind: The config's options for scoring, such as `confidence`. By default, the usual ones.
     """
 
     replicates: pd.DataFrame
     scenarios: pd.DataFrame
+    kind: Kind = field(default=None)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.kind is None:
+            names = self.replicates.get("estimand")
+            object.__setattr__(
+                self, "kind", Classifiers() if names is None else StudyEstimands(names.unique().tolist())
+            )
+
+    @property
+    def estimands(self) -> list[str]:
+        """The estimands, in the config's order. A grid of classifiers has none."""
+        return self.kind.estimands if isinstance(self.kind, Estimands) else []
 
     def summary(self) -> pd.DataFrame:
-        """For each `scenario`, `method` and `metric`: `mean` and its Monte Carlo error `mcse`.
+        """Each method's performance.
 
-        These are over the fits that succeeded. `replicates` counts all fits, and `failures` the rest.
+        Returns:
+            For each `scenario`, any `estimand`, `method` and `metric`: its value `mean`, and its Monte Carlo
+            error `mcse`. `replicates` counts all fits, and `failures` those that the value leaves out.
         """
-        groups = self._long([*METRICS, "seconds"]).groupby(CELL, sort=False)
-        return groups.agg(
-            mean=("value", "mean"),
-            mcse=("value", "sem"),
-            replicates=("value", "size"),
-            failures=("failed", "sum"),
-        ).reset_index()
+        return self.kind.summary(self.replicates)
 
     def differences(self, reference: str | None = None) -> pd.DataFrame:
-        """Each method minus the reference (by default the first), within the replicates where both succeeded.
+        """Each method minus another, within the replicates where both succeeded.
 
-        The columns are `scenario`, `method`, `metric`, `reference`, `difference`, `mcse`, a 95% interval
-        `low` to `high`, and the number of `pairs`.
+        Args:
+            reference: The method to subtract. By default, the first.
+
+        Returns:
+            `scenario`, any `estimand`, `method`, `metric`, `reference`, `difference`, `mcse`, a 95% interval
+            `low` to `high`, and the number of `pairs`.
         """
-        methods = list(self.replicates["method"].unique())
-        reference = methods[0] if reference is None and methods else reference
-        if reference not in methods:
-            raise InputError(f"There are no results of {reference!r}. The methods are {listed(methods, 20)}.")
-        long = self._long(list(METRICS))
-        chosen = long["method"] == reference
-        paired = long[~chosen].merge(
-            long[chosen], "left", ["scenario", "replicate", "metric"], suffixes=("", "_0")
+        return paired_differences(
+            self.replicates, self.kind.scores(self.replicates), self.kind.keys, reference
         )
-        gaps = (paired["value"] - paired["value_0"]).groupby([paired[name] for name in CELL], sort=False)
-        table = gaps.agg(difference="mean", mcse="sem", pairs="count").reset_index()
-        reach = table["mcse"] * stats.t.ppf(0.975, table["pairs"] - 1)
-        table = table.assign(
-            reference=reference, low=table["difference"] - reach, high=table["difference"] + reach
-        )
-        return table[[*CELL, "reference", "difference", "mcse", "low", "high", "pairs"]]
 
-    def _long(self, metrics: list[str]) -> pd.DataFrame:
-        table = self.replicates.assign(failed=self.replicates["status"] != "ok")
-        long = table.melt(["scenario", "replicate", "method", "failed"], metrics, "metric")
-        return long.assign(value=long["value"].mask(long["failed"]))
+    def to_rsimsum(self) -> pd.DataFrame:
+        """The estimates in the form that the R package rsimsum takes, as in `rsimsum.csv`.
+
+        Returns:
+            `scenario`, the settings that vary, `estimand`, `replicate`, `method`, `truth`, `estimate`, `se`,
+            `low` and `high`. A fit that failed has no numbers.
+        """
+        if not self.estimands:
+            raise InputError("rsimsum summarises estimates, and this grid has no estimands.")
+        columns = ["estimand", "replicate", "method", "truth", "estimate", "se", "low", "high"]
+        varying = self.scenarios.loc[:, self.scenarios.nunique(dropna=False) > 1]
+        settings = varying.rename(columns={name: f"setting_{name}" for name in ("scenario", *columns)})
+        return self.replicates[["scenario"]].join(settings, on="scenario").join(self.replicates[columns])

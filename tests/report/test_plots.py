@@ -3,13 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
+from samgep.simulations._kinds import METRICS
 from statsmodels.stats.proportion import proportion_confint
 
 import samgep
 from samgep import report
 from samgep.report._prediction_plots import _calibration_bins
 from samgep.simulations import GridResults
-from samgep.simulations._replicate import METRICS
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep.simulations import Scenario
-from samgep.simulations._generator import draw_log_counts
+from samgep.simulations.generators._counts import draw_log_counts
 
 
 def latent_noise(patients=3000, **settings):
@@ -133,13 +133,13 @@ def test_the_seed_decides_the_draw():
     [
         ({"scenario": "best"}, "Unknown scenario 'best'"),
         ({"patient": 10}, "Unknown setting 'patient'"),
-        ({"patients": 50}, r"labels must be .* 0 to 50 \(the number of patients\)"),
-        ({"patients": 10**9}, "patients must be a whole number from 1 to 1,000,000"),
+        ({"patients": 50}, "labels must be at most patients, which is 50"),
+        ({"patients": 10**9}, "patients = 1000000000: .* 1000000"),
         ({"patients": 10**6, "features": 5000}, "at most"),
         ({"informative": 151}, "informative must be"),
-        ({"autocorrelation": 1}, "autocorrelation must be"),
-        ({"skipped": "a lot"}, "skipped must be"),
-        ({"counts": "poisson"}, "counts must be one of"),
+        ({"autocorrelation": 1}, "autocorrelation = 1"),
+        ({"skipped": "a lot"}, "skipped = .a lot"),
+        ({"counts": "poisson"}, "counts = .poisson.*lognormal"),
     ],
 )
 def test_impossible_settings_are_refused(settings, message):

@@ -9,13 +9,20 @@ from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import samgep
-from samgep.simulations import SCENARIOS, load_grid, run_grid
-from samgep.simulations._config import read_config
-from samgep.simulations._methods import METHODS
+from samgep.simulations import SCENARIOS, grid, load_grid, run_grid
+from samgep.simulations._kinds import kind_of
+from samgep.simulations.methods import classifiers
 
 STUDY = Path(__file__).parents[2] / "simulations"
 FORMAT_1 = Path(__file__).parent / "format-1"
 SMALL = {"patients": 60, "labels": 30, "test_patients": 40, "features": 20, "effect": 1.2}
+
+
+METHODS = classifiers()
+
+
+def read_config(source):
+    return grid.read_config(source, kind_of)
 
 
 def fits(config, out, **options):
@@ -153,7 +160,7 @@ def test_replicates_scenarios_and_methods_can_be_added(write_config, tmp_path):
         ("grid.toml", "own.py:total", "hmm", "method 'total' is no longer listed"),
         ("own.py", "counts + 5", "counts + 6", "code of method 'total' has changed"),
         ("out/grid.json", f'"{samgep.__version__}"', '"0.0.1"', "samgep was 0.0.1"),
-        ("out/grid.json", '"format": 1', '"format": 2', "newer samgep"),
+        ("out/grid.json", '"format": 2', '"format": 3', "newer samgep"),
         ("out/grid.json", "{", "", "damaged"),
     ],
 )
@@ -193,11 +200,11 @@ def test_another_programs_table_is_not_overwritten(write_config, tmp_path):
     ("tables", "keys", "message"),
     [
         ("", {"replicate": 3}, "Unknown key 'replicate'"),
-        ("", {"replicates": 0}, "replicates must be"),
+        ("", {"replicates": 0}, "replicates = 0"),
         ("", {"replicates": 10**9}, "replicates must be"),
-        ("", {"seed": "one"}, "seed must be"),
-        ("", {"specificity": 95}, "specificity must be"),
-        ("", {"methods": []}, "methods must be a list"),
+        ("", {"seed": "one"}, "seed = 'one'"),
+        ("", {"specificity": 95}, "specificity = 95"),
+        ("", {"methods": []}, "methods = []"),
         ("", {"methods": ["lasso"]}, "Unknown method 'lasso'"),
         ("", {"methods": ["hmm", "hmm"]}, "Two methods are named 'hmm'"),
         ("", {"methods": ["own.py:absent"]}, "Cannot load 'own.py:absent'"),
@@ -207,12 +214,12 @@ def test_another_programs_table_is_not_overwritten(write_config, tmp_path):
         ("[settings]\nrho = 0.4", {}, "Unknown setting 'rho'"),
         ("[factorial]\nlabels = [50, 6000]", {}, "In scenario 'labels=6000': labels must be"),
         ("[factorial]\nlabels = [0]", {}, "labels must be a whole number from 1"),
-        ("[factorial]\nlabels = 50", {}, "must be a list"),
+        ("[factorial]\nlabels = 50", {}, "factorial.labels = 50"),
         ("[factorial]\nlabels = [50, 50]", {}, "Two scenarios are named"),
         ("[factorial]\nlabels = [50]\n[settings]\nlabels = 9", {}, "also given one value"),
-        ("[[scenarios]]\nautocorrelation = nan", {}, "autocorrelation must be"),
-        ("[scenarios]\nlabels = 50", {}, "[[scenarios]] must be a list"),
-        ("labels = ", {}, "not a TOML file"),
+        ("[[scenarios]]\nautocorrelation = nan", {}, "autocorrelation = nan"),
+        ("[scenarios]\nlabels = 50", {}, "scenarios = {'labels': 50}"),
+        ("labels = ", {}, "grid.toml: Invalid value"),
     ],
 )
 def test_a_bad_config_is_refused_before_any_work(write_config, run_cli, tmp_path, tables, keys, message):
@@ -270,9 +277,9 @@ def test_results_of_format_1_still_open():
 
 
 def test_seeds_are_those_of_format_1(write_config):
-    config = read_config(write_config())
+    config = read_config(write_config(replicates=3))
     for row in load_grid(FORMAT_1).replicates.itertuples():
-        assert config.seed_of(row.scenario, row.replicate) == row.seed
+        assert config.seeds(row.scenario)[row.replicate - 1] == row.seed
 
 
 def test_a_part_emptied_by_a_power_cut_counts_as_not_run(tmp_path):

@@ -3,12 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LogisticRegression
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 from samgep.data import Cohort
+from samgep.simulations.methods._columns import log_features, reviewed_part
 
 NEWEST_SHARE = 0.4
 TREES, LEAF_ROWS = 200, 3
@@ -23,24 +22,24 @@ class HistoryPeers:
     """
 
     def __init__(self, train: Cohort, test: Cohort, random_state: int = 0) -> None:
-        if train.features != test.features:
-            raise InputError("The training and test cohorts have different features.")
         if len(np.unique(train.labels[~np.isnan(train.labels)])) < 2:
             raise InputError("The labels need both cases and controls.")
-        signed = np.zeros(len(train.features), dtype=bool)
-        signed[train.counts.indices[train.counts.data < 0]] = True
-        reviewed = train.select(train.patients[np.unique(train.row_patient[~np.isnan(train.labels)])])
+        reviewed = reviewed_part(train)
         labelled = ~np.isnan(reviewed.labels)
-        self._train, self._labels = _columns(reviewed, signed)[labelled], reviewed.labels[labelled]
-        self._test, self._random_state = _columns(test, signed), random_state
+        self._train, self._labels = _columns(reviewed, train)[labelled], reviewed.labels[labelled]
+        self._test, self._random_state = _columns(test, train), random_state
 
     @cached_property
     def trees(self) -> Floats:
+        from sklearn.ensemble import ExtraTreesClassifier
+
         model = ExtraTreesClassifier(TREES, min_samples_leaf=LEAF_ROWS, random_state=self._random_state)
         return model.fit(np.asfortranarray(self._train), self._labels).predict_proba(self._test)[:, 1]
 
     @cached_property
     def ridge(self) -> Floats:
+        from sklearn.linear_model import LogisticRegression
+
         mean, spread = self._train.mean(axis=0), self._train.std(axis=0)
         # Without a floor, standardising would give a rare code the weight of a common one.
         spread = np.maximum(spread, np.median(spread) or np.median(spread[spread > 0]))
@@ -53,9 +52,8 @@ class HistoryPeers:
         return (self.trees + self.ridge) / 2
 
 
-def _columns(cohort: Cohort, signed: np.ndarray) -> Floats:
-    values = cohort.counts.astype(np.float32)
-    values.data = np.where(signed[values.indices], values.data, np.log1p(np.maximum(values.data, 0)))
+def _columns(cohort: Cohort, train: Cohort) -> Floats:
+    values = log_features(cohort, train, np.float32)
     used = [] if cohort.utilization is None else [np.log1p(cohort.utilization, dtype=np.float32)]
     own = np.column_stack([*used, values.toarray()])
     past = _running_mean(own, cohort.offsets)

@@ -8,22 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.special import expit, ndtri
+from scipy.special import expit
 
 from samgep._arrays import Floats, Ints
-from samgep._errors import InputError, listed
+from samgep._errors import InputError, listed, seed_of
 from samgep.data import Cohort
-from samgep.simulations._scenario import SCENARIOS, Scenario
+from samgep.simulations.generators._counts import draw_counts, feature_names
+from samgep.simulations.generators._scenario import SCENARIOS, Scenario
 
 LENGTH_QUARTILES = (1, 6, 17, 33, 65)
 LOG_UTILIZATION_MEAN, LOG_UTILIZATION_SD = 0.8, 0.9
 FIRST_ROW_PREVALENCE = 0.18
-BLOCK = 10
-RELATIVE_EFFECTS = (1.5, 1.25, 1.0, 0.75, 0.5)
-T_DEGREES = 5
-LARGEST_LOG_COUNT = 20.0
-PATIENT_FEATURES_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -45,14 +40,31 @@ class Simulation:
     scenario: Scenario
 
 
-def simulate(scenario: str | Scenario = "reference", random_state: int = 0, **overrides: Any) -> Simulation:
-    """Draw one of the twelve `SCENARIOS`, with any setting of `Scenario` overridden by keyword."""
+def simulate(
+    scenario: str | Scenario = "reference", random_state: int | None = 0, **overrides: Any
+) -> Simulation:
+    """Draw training and test cohorts whose every label is known.
+
+    Args:
+        scenario: A `Scenario`, or the name of one of the twelve `SCENARIOS`.
+        random_state: The seed.
+        **overrides: Any settings of `Scenario`, to change.
+
+    Returns:
+        The cohorts `train`, `truth` and `test`.
+
+    Example:
+        >>> import samgep
+        >>> data = samgep.simulate(patients=200, labels=20, test_patients=50)
+        >>> data.train.n_patients, data.test.n_patients
+        (200, 50)
+    """
     if not isinstance(scenario, Scenario):
         if scenario not in SCENARIOS:
             raise InputError(f"Unknown scenario {scenario!r}. Choose from {listed(SCENARIOS, 12)}.")
         scenario = SCENARIOS[scenario]
     scenario = scenario.changed(overrides)
-    train_rng, test_rng = np.random.default_rng(random_state).spawn(2)
+    train_rng, test_rng = np.random.default_rng(seed_of(random_state)).spawn(2)
     ids = np.arange(1, scenario.patients + scenario.test_patients + 1)
     truth = _draw_cohort(scenario, ids[: scenario.patients], train_rng)
     return Simulation(
@@ -62,12 +74,6 @@ def simulate(scenario: str | Scenario = "reference", random_state: int = 0, **ov
         informative=tuple(feature_names(scenario)[: scenario.informative]),
         scenario=scenario,
     )
-
-
-def feature_names(scenario: Scenario) -> list[str]:
-    """The columns of `draw_counts`, informative ones first."""
-    width = max(3, len(str(scenario.features)))
-    return [f"f{number:0{width}}" for number in range(1, scenario.features + 1)]
 
 
 def _draw_cohort(scenario: Scenario, ids: Ints, rng: np.random.Generator) -> Cohort:
@@ -113,45 +119,3 @@ def _draw_states(scenario: Scenario, offsets: Ints, utilization: Floats, rng: np
         present = lengths > time
         states[offsets[:-1][present] + time] = current[present]
     return states
-
-
-def draw_log_counts(scenario: Scenario, offsets: Ints, states: Floats, rng: np.random.Generator) -> Floats:
-    """Latent log counts (rows x features) of records in consecutive periods."""
-    lengths, feature = np.diff(offsets), np.arange(scenario.features)
-    shared, memory = scenario.block_correlation, scenario.autocorrelation
-    blocks = rng.standard_normal((len(states), feature[-1] // BLOCK + 1), dtype=np.float32)
-    latent = rng.standard_normal((len(states), scenario.features), dtype=np.float32)
-    latent *= (1 - shared) ** 0.5
-    latent += np.repeat(blocks * shared**0.5, BLOCK, axis=1)[:, : scenario.features]
-    for time in range(1, lengths.max()):
-        rows = offsets[:-1][lengths > time] + time
-        latent[rows] = memory * latent[rows - 1] + (1 - memory**2) ** 0.5 * latent[rows]
-    if scenario.counts == "log-t":
-        # One scale for a patient's whole series makes it t, and leaves its autocorrelation exact.
-        scales = np.sqrt(T_DEGREES / rng.chisquare(T_DEGREES, (len(lengths), scenario.features)))
-        latent *= np.repeat(scales.astype(np.float32), lengths, axis=0)
-    # Golden-ratio steps put rare and common features (2% to 36% of cells in state 0) into every block.
-    share_present = 0.02 * 18 ** ((0.5 + feature * 0.6180339887) % 1)
-    latent += ndtri(share_present).astype(np.float32)
-    effects = scenario.effect * np.resize(RELATIVE_EFFECTS, scenario.informative)
-    latent[states == 1, : scenario.informative] += effects
-    return latent
-
-
-def draw_counts(
-    scenario: Scenario, offsets: Ints, states: Floats, rng: np.random.Generator
-) -> sparse.csr_array:
-    """Counts (rows x features) given any states. Patient i has rows `offsets[i]` to `offsets[i + 1]`."""
-    batch = max(1, PATIENT_FEATURES_AT_ONCE // scenario.features)
-    parts = []
-    for first in range(0, len(offsets) - 1, batch):
-        bounds = offsets[first : first + batch + 1]
-        latent = draw_log_counts(scenario, bounds - bounds[0], states[bounds[0] : bounds[-1]], rng)
-        cells = np.flatnonzero(latent >= 0)
-        values = np.floor(np.exp(np.minimum(latent.ravel()[cells], LARGEST_LOG_COUNT), dtype=float))
-        row_starts = np.searchsorted(cells, np.arange(len(latent) + 1) * scenario.features)
-        columns = cells % scenario.features
-        parts.append(
-            sparse.csr_array((values, columns.astype(np.int32), row_starts.astype(np.int32)), latent.shape)
-        )
-    return sparse.vstack(parts, format="csr")

@@ -13,8 +13,6 @@ from pickle import PicklingError
 from types import ModuleType
 from typing import Any
 
-import joblib
-
 from samgep._errors import InputError
 
 
@@ -28,23 +26,25 @@ class Plugin:
     name: str
     fingerprint: str
     code: Callable[..., Any] | str
+    in_r: bool = False
 
     @classmethod
     def of(cls, reference: Any, folder: Path) -> "Plugin":
-        """From a function, `"file.py:function"` (relative to `folder`) or `"package.module:function"`."""
+        """From a function, `"module:function"`, `"file.py:function"` or `"file.R:function"` in `folder`."""
         if inspect.isfunction(reference) and reference.__name__.isidentifier():
             return cls(reference.__name__, _digest(_definition(reference, (reference,))), reference)
         if not isinstance(reference, str) or ":" not in reference:
             raise InputError(f'{reference!r} is neither "file.py:function" nor a function made with def.')
         home, _, name = reference.rpartition(":")
         try:
-            if home.endswith(".py"):
+            if home.endswith((".py", ".R", ".r")):
                 text = (folder / home).read_text(encoding="utf-8-sig")
-                plugin = cls(name, _digest(text), text)
+                plugin = cls(name, _digest(text), text, in_r=not home.endswith(".py"))
             else:
                 module = import_module(home)
                 plugin = cls(name, _digest(inspect.getsource(module)), getattr(module, name))
-            inspect.signature(plugin.function())
+            if not plugin.in_r:
+                inspect.signature(plugin.function())
         except Exception as error:
             raise InputError(f"Cannot load {reference!r}: {type(error).__name__}: {error}") from error
         return plugin
@@ -53,6 +53,9 @@ class Plugin:
         return getattr(_module(self.code), self.name) if isinstance(self.code, str) else self.code
 
     def check_call(self, *arguments: str, **keywords: Any) -> None:
+        """Refuse a Python function that cannot be called so. R checks its own, when it starts."""
+        if self.in_r:
+            return
         try:
             inspect.signature(self.function()).bind(*arguments, **keywords)
         except TypeError as error:
@@ -62,6 +65,8 @@ class Plugin:
 
 def _definition(function: Any, callers: tuple[Any, ...]) -> str:
     """A function's text, with the helpers and the values that it takes from its own script or notebook."""
+    import joblib
+
     try:
         parts = [inspect.getsource(function)]
     except OSError:

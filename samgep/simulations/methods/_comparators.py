@@ -1,6 +1,5 @@
 """Ordinary classifiers and a plain HMM, tuned by cross-validation over the labelled patients."""
 
-import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +16,8 @@ from samgep._errors import InputError
 from samgep.chain import Chain
 from samgep.data import Cohort
 from samgep.embeddings import learn_embedding
-from samgep.model import Encoding
-from samgep.stats import auc
+from samgep.simulations.methods._columns import covariate_columns, log_features, reviewed_part
+from samgep.stats import auc, deal_folds
 
 FOLDS, FOREST_FOLDS = 5, 3
 TREES, TUNING_TREES = 200, 25
@@ -27,8 +26,6 @@ LASSO_COSTS = np.geomspace(0.005, 5, 16)
 SHRINKAGES = (0.95, 0.8, 0.6, 0.4, 0.2, 0.05, 0.001)
 LEAF_SIZES = (60, 25, 10, 3)
 PATIENCE = 4
-# liblinear has one random generator for the whole process, and Dask workers run several threads.
-_LIBLINEAR = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,17 +39,23 @@ class Design:
 
     @classmethod
     def of(cls, train: Cohort, test: Cohort, embedded: bool = False, context: bool = True) -> "Design":
-        """SAMGEP's own inputs: log counts or their embedding, then utilization, time and covariates."""
-        encoding = Encoding.fit(train, None)
+        """The log counts or their embedding; with `context`, also log utilization, time and covariates."""
         vectors = learn_embedding(train).vectors if embedded else None
 
         def columns(cohort: Cohort) -> Floats:
-            rows = encoding.encode(cohort)
-            features = rows.counts.toarray() if vectors is None else rows.counts @ vectors
-            extra = [rows.log_utilization, rows.time, np.log1p(rows.time), rows.covariates]
-            return np.column_stack([features, *extra]) if context else features
+            logs = log_features(cohort, train)
+            features = logs.toarray() if vectors is None else logs @ vectors
+            if not context:
+                return features
+            used = (
+                np.maximum(cohort.counts.sum(axis=1), 0) if train.utilization is None else cohort.utilization
+            )
+            time = np.maximum(cohort.time - train.time.min(), 0) / train.period
+            return np.column_stack(
+                [features, np.log1p(used), time, np.log1p(time), *covariate_columns(cohort, train)]
+            )
 
-        reviewed = train.select(train.patients[np.unique(train.row_patient[~np.isnan(train.labels)])])
+        reviewed = reviewed_part(train)
         labelled = ~np.isnan(reviewed.labels)
         known = columns(reviewed)[labelled]
         mean, scale = known.mean(axis=0), np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
@@ -91,7 +94,7 @@ def _patient_folds(patient: Ints, labels: Floats, folds: int) -> Ints:
             "Cross-validation needs cases and controls, each from at least two labelled patients."
         )
     codes = np.unique(patient, return_inverse=True)[1]
-    return np.argsort(np.argsort(-np.bincount(codes, labels), kind="stable"))[codes] % folds
+    return deal_folds(-np.bincount(codes, labels).astype(int), folds)[codes]
 
 
 def lasso(design: Design, random_state: int) -> Floats:
@@ -100,8 +103,7 @@ def lasso(design: Design, random_state: int) -> Floats:
         model = LogisticRegression(
             C=cost, l1_ratio=1, solver="liblinear", tol=1e-3, intercept_scaling=10, random_state=random_state
         )
-        with _LIBLINEAR:
-            return model.fit(columns, labels)
+        return model.fit(columns, labels)
 
     cost = design.tune(fit, LASSO_COSTS)
     return fit(cost, design.train, design.labels).predict_proba(design.test)[:, 1]

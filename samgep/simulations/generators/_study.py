@@ -1,0 +1,218 @@
+"""A simulated study, from dated events to a cohort with some of its charts read."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from samgep._arrays import Floats, Ints
+from samgep._errors import seed_of
+from samgep.data import Cohort
+from samgep.simulations._validation import from_mapping
+from samgep.simulations.generators._counts import draw_counts, feature_names
+from samgep.simulations.generators._review import MAIN_CODE, draw_charts
+from samgep.simulations.generators._scenario import Scenario
+from samgep.simulations.generators._study_settings import (
+    AGE_DEVIATION,
+    DAYS_A_YEAR,
+    MEAN_AGE,
+    SHORTEST_SHARE_OF_YEARS,
+    Hazards,
+    StudySettings,
+)
+from samgep.simulations.generators._truths import true_values
+
+CODES, INFORMATIVE_CODES = 15, 10
+FIRST_INDEX_DATE, ENROLMENT_DAYS = np.datetime64("2015-01-01"), 1461
+ARMS = ("control", "treated")
+# Settings that no true value depends on, so that scenarios which differ in them share one integration.
+SAMPLE_SIZES = {"patients": 2, "charts": 2}
+
+
+@dataclass(frozen=True)
+class Study:
+    """What an analyst has: the tables that `cohort_from_events` takes, and the cohort built from them.
+
+    Attributes:
+        cohort: Counts of the codes, labels for the charts that were read, and the review log.
+        events: `patient`, `date`, `code` and `count`.
+        follow_up: `patient`, `start`, `end`, `exit`, `arm`, `age` and `sex`. With switching, a patient who
+            starts treatment has a second row, and `treatment` is the one in force.
+        review: `patient` and `date` of each relapse in the charts read; no date for a chart with none.
+        settings: The settings used.
+    """
+
+    cohort: Cohort
+    events: pd.DataFrame
+    follow_up: pd.DataFrame
+    review: pd.DataFrame
+    settings: StudySettings
+
+
+@dataclass(frozen=True)
+class _Patients:
+    """Days count from 1, the index date. A patient is treated after `untreated_days`."""
+
+    hazards: Hazards
+    arm: Ints
+    index_date: Any
+    days: Ints
+    untreated_days: Ints
+    died: Any
+
+    def dates(self, patient: Ints, day: Ints) -> Any:
+        return (self.index_date[patient] + day - 1).astype("datetime64[ns]")
+
+
+def simulate_study(random_state: int | None = 0, **settings: Any) -> tuple[Study, dict[str, float]]:
+    """Draw a comparison of two treatments, whose relapses are known only for the charts that are read.
+
+    This is the generator of a grid that has `estimands` and names no generator of its own.
+
+    Args:
+        random_state: The seed. The settings of the review change neither the patients nor their codes.
+        **settings: Any fields of `StudySettings`.
+
+    Returns:
+        The `Study`, and the population's true value of each built-in estimand by name.
+
+    Example:
+        >>> import samgep
+        >>> study, truth = samgep.simulations.simulate_study(patients=200, charts=40, death_rate=0.1)
+        >>> study.review["patient"].nunique(), round(truth["log_rate_ratio"], 3)
+        (40, -0.511)
+    """
+    from samgep.data import cohort_from_events
+
+    chosen = from_mapping(StudySettings, settings)
+    for_patients, for_codes, for_review = np.random.default_rng(seed_of(random_state)).spawn(3)
+    patients = _draw_patients(chosen, for_patients)
+    relapses = _draw_relapses(patients, for_patients)
+    events, follow_up = _draw_codes(patients, *relapses, for_codes), _follow_up(patients)
+    sheet = _abstract_every_chart(patients, *relapses, for_review)
+    covariates = [name for name in ("arm", "treatment", "age", "sex") if name in follow_up]
+    complete = cohort_from_events(
+        events, f"{chosen.period_days} days", follow_up=follow_up, covariates=covariates, review=sheet
+    )
+    log = draw_charts(complete, chosen, for_review)
+    cohort = complete.keep_labels(log["patient"]).with_review_log(log)
+    review = sheet[sheet["patient"].isin(log["patient"])].reset_index(drop=True)
+    return Study(cohort, events, follow_up, review, chosen), dict(
+        true_values(replace(chosen, **SAMPLE_SIZES))
+    )
+
+
+def _draw_patients(settings: StudySettings, rng: np.random.Generator) -> _Patients:
+    count = settings.patients
+    hazards = Hazards(settings, rng.standard_normal(count).round(2), rng.integers(2, size=count) * 1.0)
+    arm = (rng.random(count) < hazards.chance_treated).astype(int)
+    unused_share = rng.random(count) ** (1 / hazards.censoring_power)
+    censored_at = settings.years * (1 - unused_share * (1 - SHORTEST_SHARE_OF_YEARS))
+    with np.errstate(divide="ignore"):
+        dies_at, switches_at = (
+            rng.exponential(size=count) / rate for rate in (hazards.death, settings.switching)
+        )
+    days = np.ceil(np.minimum(censored_at, dies_at) * DAYS_A_YEAR)
+    untreated_days = np.where(arm, 0, np.minimum(np.ceil(switches_at * DAYS_A_YEAR), days))
+    index_date = FIRST_INDEX_DATE + rng.integers(ENROLMENT_DAYS, size=count)
+    return _Patients(
+        hazards, arm, index_date, days.astype(int), untreated_days.astype(int), dies_at < censored_at
+    )
+
+
+def _draw_relapses(patients: _Patients, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The patient and the day of each."""
+    settings, count = patients.hazards.settings, len(patients.arm)
+    frailty = rng.gamma(1 / settings.frailty, settings.frailty, count) if settings.frailty else 1.0
+    rate = patients.hazards.relapse * frailty * (rng.random(count) < settings.susceptible)
+    untreated = _poisson_days(rate, np.zeros(count, int), patients.untreated_days, rng)
+    treated = _poisson_days(rate * settings.rate_ratio, patients.untreated_days, patients.days, rng)
+    return np.r_[untreated[0], treated[0]], np.r_[untreated[1], treated[1]]
+
+
+def _poisson_days(
+    rate: Floats | float, after: Ints, until: Ints, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    patient = np.repeat(np.arange(len(until)), rng.poisson(rate * (until - after) / DAYS_A_YEAR))
+    return patient, rng.integers(after[patient], until[patient]) + 1
+
+
+def _draw_codes(patients: _Patients, relapsed: Ints, day: Ints, rng: np.random.Generator) -> pd.DataFrame:
+    """Codes are drawn by period. A relapse's are dated on its day, and others on any day of the period."""
+    settings, length = patients.hazards.settings, patients.hazards.settings.period_days
+    periods = -(-patients.days // length)
+    offsets = np.r_[0, np.cumsum(periods)]
+    patient = np.repeat(np.arange(len(periods)), periods)
+    days_before = (np.arange(len(patient)) - offsets[patient]) * length
+    days_in = np.minimum(patients.days[patient] - days_before, length)
+
+    relapse_day = np.full(len(patient), np.inf)
+    np.minimum.at(relapse_day, offsets[relapsed] + (day - 1) // length, day)
+    hidden = rng.random(len(periods)) < np.take([settings.uncoded, settings.uncoded_treated], patients.arm)
+    shown = np.isfinite(relapse_day) & ~hidden[patient]
+    false_chance = np.take([settings.false_codes, settings.false_codes_treated], patients.arm[patient])
+    coded = shown | (rng.random(len(patient)) < false_chance)
+
+    scenario = Scenario(
+        features=CODES,
+        informative=INFORMATIVE_CODES,
+        effect=settings.signal,
+        counts=settings.counts,
+        autocorrelation=settings.autocorrelation,
+    )
+    cells = draw_counts(scenario, offsets, coded * 1.0, rng).tocoo()
+    main_rows = np.flatnonzero(coded & (rng.random(len(patient)) < settings.main_code))
+    row, code = np.r_[cells.row, main_rows], np.r_[cells.col, np.full(len(main_rows), CODES)]
+    code_day = np.where(
+        shown[row], relapse_day[row], days_before[row] + rng.integers(length, size=len(row)) + 1
+    )
+    events = pd.DataFrame(
+        {
+            "patient": patient[row] + 1,
+            "date": patients.dates(patient[row], code_day.astype(int)),
+            "code": pd.Categorical.from_codes(code, [*feature_names(scenario), MAIN_CODE]),
+            "count": np.r_[cells.data, np.ones(len(main_rows))].astype(int),
+        }
+    )
+    # A last period that is cut short has fewer codes.
+    return events[code_day <= (days_before + days_in)[row]].sort_values(
+        ["patient", "date"], ignore_index=True
+    )
+
+
+def _follow_up(patients: _Patients) -> pd.DataFrame:
+    everyone = np.arange(len(patients.arm))
+    switches = (patients.untreated_days > 0) & (patients.untreated_days < patients.days)
+    patient = np.repeat(everyone, 1 + switches)
+    second = np.diff(patient, prepend=-1) == 0
+    last = second | ~switches[patient]
+    untreated_days = patients.untreated_days[patient]
+    table = pd.DataFrame(
+        {
+            "patient": patient + 1,
+            "start": patients.dates(patient, np.where(second, untreated_days + 1, 1)),
+            "end": patients.dates(patient, np.where(last, patients.days[patient], untreated_days)),
+            "exit": np.where(last, np.where(patients.died[patient], "death", "censored"), None),
+            "arm": np.take(ARMS, patients.arm[patient]),
+            "treatment": np.take(ARMS, patients.arm[patient] | second),
+            "age": (MEAN_AGE + AGE_DEVIATION * patients.hazards.age[patient]).round(1),
+            "sex": np.where(patients.hazards.male[patient], "male", "female"),
+        }
+    )
+    return table if patients.hazards.settings.switching else table.drop(columns="treatment")
+
+
+def _abstract_every_chart(
+    patients: _Patients, relapsed: Ints, day: Ints, rng: np.random.Generator
+) -> pd.DataFrame:
+    """What the reviewer would record of each patient."""
+    settings = patients.hazards.settings
+    found = rng.random(len(day)) >= settings.missed
+    false_patient, false_day = _poisson_days(
+        settings.invented, np.zeros_like(patients.days), patients.days, rng
+    )
+    patient, day = np.r_[relapsed[found], false_patient], np.r_[day[found], false_day]
+    dated = pd.DataFrame({"patient": patient + 1, "date": patients.dates(patient, day)}).drop_duplicates()
+    everyone = pd.DataFrame({"patient": np.arange(len(patients.arm)) + 1})
+    return everyone.merge(dated, "left").sort_values(["patient", "date"], ignore_index=True)

@@ -26,6 +26,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            inherited_members: true
             show_bases: false
             heading_level: 3
             members_order: source

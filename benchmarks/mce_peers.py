@@ -1,12 +1,14 @@
 """node2vec beside PecanPy, and skip-gram beside gensim, with equal settings and two threads.
 
-Usage: python benchmarks/mce_peers.py DATA PEER_PYTHON [node2vec] [skip-gram]
+Usage: python benchmarks/mce_peers.py DATA PEER_PYTHON [node2vec] [skip-gram] [command]
 
 DATA holds icd10cm/ (edges and sets), and may hold hpo/: `python embeddings/prepare.py` writes both.
 PEER_PYTHON is an interpreter that has pecanpy and gensim, which need numpy<2.
-Times cover training alone: no loading and no compilation, for either side.
+`command` times both programs from file to file. The other times cover training alone: no loading and no
+compilation, for either side.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,13 +56,52 @@ def node2vec(data: Path) -> None:
         runs = {
             "PecanPy": peer("pecanpy", list(graph.concepts[edges.row] + "\t" + graph.concepts[edges.col]), 1),
             "node2vec": timed(lambda graph=graph: mce.node2vec(graph, threads=THREADS)),
-            "node2vec, 1 thread": timed(lambda graph=graph: mce.node2vec(graph)),
             "diffusion": timed(lambda graph=graph: mce.diffusion(graph, threads=THREADS)),
         }
         if enriched:
             weighted = replace(graph, adjacency=0.1 * graph.adjacency + 0.9 * graph.hierarchy)
             runs["node2vec, diffusion's weights"] = timed(lambda g=weighted: mce.node2vec(g, threads=THREADS))
         show(f"ICD-10-CM, {'enriched' if enriched else 'hierarchy'}: {graph}", runs, sets)
+
+
+def command(data: Path) -> None:
+    edges = next(data.glob("icd10cm/edges*"))
+    graph = mce.Graph.from_edges(edges)
+    mce.node2vec(graph, walks=1, dimensions=2)
+    pairs = sparse.triu(graph.adjacency).tocoo()
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = Path(folder, "graph.edg"), Path(folder, "vectors.vec")
+        source.write_text("".join(graph.concepts[pairs.row] + "\t" + graph.concepts[pairs.col] + "\n"))
+        settings = f"--mode FirstOrderUnweighted --walk-length 10 --num-walks 10 --workers {THREADS}"
+        commands = {
+            "PecanPy": [
+                Path(sys.argv[2]).with_name("pecanpy"),
+                "--input",
+                source,
+                "--output",
+                out,
+                *settings.split(),
+            ],
+            "samgep": [
+                sys.executable,
+                "-m",
+                "samgep",
+                "mce",
+                "train",
+                "node2vec",
+                "--graph",
+                edges,
+                "--out",
+                out,
+            ],
+        }
+        runs = {}
+        for name, words in commands.items():
+            before = os.times()
+            subprocess.run(words, check=True, capture_output=True)
+            _, _, user, system, wall = np.subtract(os.times(), before)
+            runs[name] = Embedding.read(out), np.array([wall, user + system])
+    show(f"Whole commands: {graph}", runs, mce.read_sets(next(data.glob("icd10cm/sets*"))))
 
 
 def skip_gram(data: Path) -> None:
@@ -77,7 +118,6 @@ def skip_gram(data: Path) -> None:
         runs = {
             "gensim": peer("gensim", lines, 30),
             "skip-gram": timed(lambda r=records: mce.skip_gram(r, threads=THREADS)),
-            "skip-gram, 1 thread": timed(lambda r=records: mce.skip_gram(r)),
         }
         show(f"{title}, 30 epochs: {records}", runs, sets)
 
@@ -85,6 +125,6 @@ def skip_gram(data: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    comparisons = {"node2vec": node2vec, "skip-gram": skip_gram}
+    comparisons = {"node2vec": node2vec, "skip-gram": skip_gram, "command": command}
     for name in sys.argv[3:] or comparisons:
         comparisons[name](Path(sys.argv[1]))

@@ -1,8 +1,8 @@
 """Memory and time of every method at the paper's scale and at a quarter of it, on generated data.
 
-Usage: python benchmarks/mce_scale.py [SHARE]    (SHARE of the paper's scale; default 1)
+Usage: python benchmarks/mce_scale.py [SHARE [METHOD...]]    (SHARE of the paper's scale; default 1)
 
-Each method runs for one epoch on one thread, in a process of its own that also reads the input.
+Each method runs for one epoch, in a process of its own that also reads the input and writes the vectors.
 """
 
 import multiprocessing
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from samgep import mce
-from samgep.mce._methods import GRAPH_METHODS, METHODS, default_settings
+from samgep.mce import GRAPH_METHODS, METHODS, default_settings
 
 NODES, VISITS, CONCEPTS = 312_000, 9_000_000, 17_000
 
@@ -41,14 +41,17 @@ def measure(method: str, folder: Path) -> dict:
     settings = {"epochs": 1} if "epochs" in default_settings(method) else {}
     rng = np.random.default_rng(0)
     METHODS[method](load(mce_generate.edges(100, rng), mce_generate.events(100, 100, rng)), **settings)
-    started = time.process_time()
+    started = time.perf_counter()
     data = load(folder / "edges.parquet", folder / "events.parquet")
-    loaded = time.process_time()
-    METHODS[method](data, **settings)
+    loaded = time.perf_counter()
+    embedding = METHODS[method](data, **settings)
+    trained = time.perf_counter()
+    embedding.write(folder / "vectors.csv")
     return {
         "input": repr(data),
         "load s": loaded - started,
-        "train s": time.process_time() - loaded,
+        "train s": trained - loaded,
+        "file to file s": time.perf_counter() - started,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         / (2**30 if sys.platform == "darwin" else 2**20),
     }
@@ -61,7 +64,7 @@ if __name__ == "__main__":
         for share in (largest / 4, largest):
             with tempfile.TemporaryDirectory() as folder:
                 pool.submit(write, Path(folder), share).result()
-                for method in METHODS:
+                for method in sys.argv[2:] or METHODS:
                     rows.append(
                         {
                             "method": method,
@@ -71,6 +74,7 @@ if __name__ == "__main__":
                     )
                     print(rows[-1], file=sys.stderr, flush=True)
     table = pd.DataFrame(rows)
-    table["growth"] = table["train s"] / table.groupby("method")["train s"].shift()
-    print("CPU seconds; growth is the training time's, for four times the input.")
+    for part in ("train", "file to file"):
+        table[f"{part} growth"] = table[f"{part} s"] / table.groupby("method")[f"{part} s"].shift()
+    print("Wall seconds; growth is for four times the input.")
     print(table.round(2).to_string(index=False))

@@ -13,7 +13,7 @@ from samgep._errors import InputError, listed, seed_of
 from samgep._progress import quiet, track
 from samgep.embeddings import Embedding
 from samgep.mce._training import unit_rows
-from samgep.stats._bootstrap import bootstrap, percentile_limits
+from samgep.stats import bootstrap, percentile_limits
 
 DEFAULT_K = (100, 200, 500, 1000, 2000)
 MIN_SET_FOR_SEVERAL_SEEDS = 10

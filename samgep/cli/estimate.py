@@ -1,118 +1,153 @@
 """samgep estimate"""
 
-import sys
-from collections import defaultdict
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from samgep._errors import InputError
 from samgep.cli import _options as options, _review_log as review
+from samgep.cli._estimate_outputs import Outputs
+from samgep.cli._estimate_tables import Request
 
-if TYPE_CHECKING:
-    import pandas as pd
+WHAT, RULES, WEIGHTS, FILES = "What to estimate", "What counts", "Weights", "Files to write"
 
-    from samgep.estimate import Analysis
+
+def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
 
 
 def command(
-    model: options.Model,
-    table: options.Table,
-    out: Annotated[
-        Path | None, typer.Option(help="A file for all the estimates, whole curves included.")
-    ] = None,
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[MODEL] TABLE",
+            help="A model file or any classifier's held-out predictions, then the cohort table. "
+            "The table alone gives the estimates of the reviewed charts.",
+        ),
+    ],
     by: Annotated[
-        list[str] | None, typer.Option(help="A column to estimate within. Repeat it for more.")
+        list[str] | None, _option(WHAT, "A covariate to estimate within. Repeat it for more.")
     ] = None,
-    terms: review.Terms = None,
+    adjust: Annotated[
+        str | None, _option(WHAT, "Compare the --by groups adjusted for these terms: 'age + sex'.")
+    ] = None,
+    times: Annotated[
+        str | None, _option(WHAT, "Times in periods for curves, risks and restricted means: 12,24.")
+    ] = None,
+    hazard_ratio: Annotated[
+        list[str] | None, _option(WHAT, "A Cox model's formula, or a covariate. Repeat it for more.")
+    ] = None,
+    events: Annotated[str, _option(WHAT, "For the Cox model: first, or all episodes.")] = "first",
+    competing: Annotated[
+        str, _option(WHAT, "For the Cox model: cause-specific or fine-gray.")
+    ] = "cause-specific",
+    check_hazards: Annotated[bool, _option(WHAT, "Check proportional hazards.", "--check-hazards")] = False,
+    rate_ratio: Annotated[
+        list[str] | None, _option(WHAT, "A rate model's formula, or a covariate. Repeat it for more.")
+    ] = None,
+    family: Annotated[str, _option(WHAT, "For the rate model: poisson or negative-binomial.")] = "poisson",
+    periods_per_year: Annotated[float | None, _option(WHAT, "For annual rates without dates.")] = None,
+    until: Annotated[str | None, _option(WHAT, "The share with an event up to this time.")] = None,
+    table_one: Annotated[bool, _option(WHAT, "Add Table 1 and the numbers at risk.", "--table-one")] = False,
     compare: Annotated[
-        bool,
-        typer.Option("--compare", help="Add the reviewed charts alone, and the predictions taken as true."),
+        bool, _option(WHAT, "Add the reviewed charts alone, and the predictions taken as true.", "--compare")
     ] = False,
-    plot: Annotated[Path | None, typer.Option(help="A .png, .pdf or .svg file for the curves.")] = None,
-    review_log: review.ReviewLog = None,
-    clock: Annotated[str, typer.Option(help="auto, shared, first_row or delayed_entry.")] = "auto",
+    confidence: Annotated[float, _option(WHAT, "The level of the intervals.")] = 0.95,
+    reference: Annotated[
+        list[str] | None, _option(WHAT, "The level that others are compared with.", metavar="COVARIATE=LEVEL")
+    ] = None,
+    clock: Annotated[str, _option(RULES, "auto, shared, first_row or delayed_entry.")] = "auto",
     exclude_prevalent: Annotated[
-        bool, typer.Option("--exclude-prevalent", help="Leave out each patient's first period.")
+        bool, _option(RULES, "Leave out events at the index, or first periods.", "--exclude-prevalent")
     ] = False,
-    confidence: Annotated[float, typer.Option(help="The level of the intervals.")] = 0.95,
+    censor_deaths: Annotated[bool, _option(RULES, "Count deaths as censoring.", "--censor-deaths")] = False,
+    episode_gap: Annotated[str | None, _option(RULES, "Closer events are one episode: '30 days'.")] = None,
+    exclude_episode_time: Annotated[
+        bool, _option(RULES, "Time within an episode is not at risk.", "--exclude-episode-time")
+    ] = False,
+    phenotype: Annotated[str | None, _option(RULES, "relapsing or onset, if no input says which.")] = None,
+    weights: Annotated[str | None, _option(WEIGHTS, "A covariate that holds your own weights.")] = None,
+    treatment_weights: Annotated[
+        str | None, _option(WEIGHTS, "A model of the arm: 'arm ~ age + sex'.")
+    ] = None,
+    censoring_weights: Annotated[str | None, _option(WEIGHTS, "A model of censoring: 'age + sex'.")] = None,
+    out: Annotated[
+        Path | None, _option(FILES, "One table of all the estimates, whole curves included.")
+    ] = None,
+    plot: Annotated[Path | None, _option(FILES, "The curves, as .png, .pdf or .svg.")] = None,
+    forest: Annotated[Path | None, _option(FILES, "A forest plot of the ratios, likewise.")] = None,
+    tables: Annotated[
+        Path | None, _option(FILES, "A folder for each table as Markdown, LaTeX and CSV.")
+    ] = None,
+    report: Annotated[Path | None, _option(FILES, "An HTML report.")] = None,
+    review_log: review.ReviewLog = None,
     patient: options.Patient = "patient",
     time: options.Time = "time",
     label: options.Label = "label",
     utilization: options.Utilization = "utilization",
 ) -> None:
-    """Estimate incidence, episode rates and hazard ratios, corrected by the reviewed charts."""
-    import pandas as pd
-
-    from samgep import load, write_table
-    from samgep._files import atomic_files
+    """Estimate incidence, rates and treatment effects, corrected by the reviewed charts."""
     from samgep.estimate import Analysis
 
-    review_log, by, terms = review_log or review.find(table), by or [], terms or []
-    for path in filter(None, (out, plot)):
-        options.refuse_overwrite(path, model, table, review_log)
-    if plot and (plot == out or plot.suffix.lower() not in (".png", ".pdf", ".svg")):
-        raise InputError(f"--plot needs a .png, .pdf or .svg file of its own, not {plot}.")
-    fitted = load(model)
-    cohort = review.read_for(fitted, table, (patient, time, label, utilization), by + terms)
-    settings: dict[str, Any] = {
-        "clock": clock,
-        "exclude_prevalent": exclude_prevalent,
-        "confidence": confidence,
+    if len(inputs) > 2:
+        raise InputError(f"Give a model and a table, not {len(inputs)} files. Put a formula in quotes.")
+    table, review_log = inputs[-1], review_log or review.find(inputs[-1])
+    outputs = Outputs(out, plot, forest, tables, report)
+    outputs.check(*inputs, review_log)
+    request = Request(
+        by=by or [],
+        adjust=adjust,
+        times=None if times is None else times.split(","),
+        hazard_terms=hazard_ratio or [],
+        events=events,
+        competing=competing,
+        check_hazards=check_hazards,
+        rate_terms=rate_ratio or [],
+        family=family,
+        periods_per_year=periods_per_year,
+        until=until,
+        table_one=table_one,
+        compare=compare,
+    )
+    levels = dict(_level(text) for text in reference or [])
+    formulas = [weights, *(treatment_weights or "").split("~"), censoring_weights, *levels]
+    source = review.load_source(inputs[0], patient, time) if len(inputs) == 2 else None
+    names = request.covariates_in(table, formulas)
+    cohort = review.read_for(source, table, (patient, time, label, utilization), names)
+    settings: dict[str, Any] = {"clock": clock, "phenotype": phenotype}
+    analysis = Analysis(
+        source,
+        cohort,
+        review_log,
+        exclude_prevalent=exclude_prevalent,
+        confidence=confidence,
+        competing_exits=not censor_deaths,
+        episode_gap=episode_gap,
+        exclude_episode_time=exclude_episode_time,
+        reference=levels,
+        weights=weights,
+        treatment_weights=treatment_weights,
+        censoring_weights=censoring_weights,
+        **settings,
+    )
+    estimates = request.estimates(analysis)
+    descriptions = request.descriptions(analysis, weighted=bool(treatment_weights or (weights and by)))
+    shown = {
+        name: analysis.landmarks(part) if "time" in part and "term" not in part and not times else part
+        for name, part in estimates.items()
     }
-    analysis = Analysis(fitted, cohort, review_log, **settings)
-
-    results = _estimate(analysis, by, terms, compare, curve_needed=plot is not None)
-
-    outputs = [path for path in (out, plot) if path]
-    with atomic_files(*outputs) as scratch:
-        if out:
-            whole = pd.concat(
-                {name: part.convert_dtypes() for name, part in results.items()}, names=["target"]
-            )
-            last = ["estimate", "low", "high"]
-            write_table(whole[[*whole.columns.drop(last), *last]].reset_index("target"), scratch[0])
-        if plot:
-            from samgep.report import plot_estimates, save_figure
-
-            save_figure(
-                plot_estimates(results["cumulative_incidence"], results.get("mean_episodes")), scratch[-1]
-            )
+    written = outputs.write(analysis, request, estimates, descriptions | shown)
     print(f"{cohort}\n{analysis.describe()}")
-    for name, part in results.items():
-        print(f"\n{name.replace('_', ' ').capitalize()}")
-        review.print_table(analysis.landmarks(part) if "time" in part else part)
-    if outputs:
-        print(f"\nWrote {' and '.join(map(str, outputs))}")
+    for part in (descriptions | shown).values():
+        print(f"\n{part.attrs['description']}")
+        review.print_table(part)
+    if written:
+        print(f"\nWrote {', '.join(map(str, written))}")
 
 
-def _estimate(
-    analysis: "Analysis", by: list[str], terms: list[str], compare: bool, curve_needed: bool
-) -> dict[str, "pd.DataFrame"]:
-    """Every target that the labels support. One that was asked for by an option must be among them."""
-    # A covariate is constant within its own groups, so its ratio is across them.
-    within = [name for name in by if name.casefold() not in map(str.casefold, terms)]
-    targets = {
-        "cumulative_incidence": partial(analysis.cumulative_incidence, by),
-        "mean_episodes": partial(analysis.mean_episodes, by),
-        "episode_rate": partial(analysis.episode_rate, by),
-    }
-    if len(by) == 1:
-        targets["rate_ratio"] = partial(analysis.rate_ratio, by[0])
-    if terms:
-        targets["hazard_ratio"] = partial(analysis.hazard_ratio, terms, within)
-    results, failed = {}, defaultdict(list)
-    for name, target in targets.items():
-        try:
-            results[name] = target(compare=compare)
-        except InputError as error:
-            if name == "hazard_ratio" or (name == "cumulative_incidence" and curve_needed):
-                raise
-            failed[str(error)].append(name.replace("_", " "))
-    if not results:
-        raise InputError(next(iter(failed)))
-    for reason, names in failed.items():
-        print(f"Not estimated: {', '.join(names)}. {reason}", file=sys.stderr)
-    return results
+def _level(text: str) -> tuple[str, str]:
+    name, equals, level = text.partition("=")
+    if not equals:
+        raise InputError(f"--reference needs a covariate and its level, as in arm=placebo, not {text!r}.")
+    return name.strip(), level.strip()

@@ -55,6 +55,8 @@ class Analysis:
 
     Attributes:
         design: How the charts were drawn, and what each stands for.
+        phenotype: "relapsing" or "onset".
+        treatment: The covariate that `treatment_weights` are for, or None.
 
     Example:
         >>> import pandas as pd, samgep
@@ -98,6 +100,7 @@ class Analysis:
         )
         covariates = CovariateTable(follow_up_of(cohort, rules), reference)
         weighting = Weighting(covariates, weights, treatment_weights, censoring_weights)
+        self.treatment = weighting.treatment
         self._study = Study(model, self.design, covariates, weighting, confidence)
 
     @property
@@ -262,7 +265,7 @@ class Analysis:
             `variable`, `level`, text for all patients and for each group, and with groups `smd`, the largest
             standardised mean difference from the first.
         """
-        return _descriptive.baseline_table(self._study, by)
+        return self._study.headed(_descriptive.baseline_table(self._study, by), "Patients at their index")
 
     def balance(self, by: str | None = None, terms: Names = None) -> pd.DataFrame:
         """How alike the weights make the groups. By default, the treatment model's arms and terms.
@@ -271,7 +274,8 @@ class Analysis:
             Each `term` with its largest standardised mean difference from the first group, `before` and
             `after` weighting. Below 0.1 in size is usually called balanced.
         """
-        return _descriptive.balance(self._study, by, terms)
+        table = _descriptive.balance(self._study, by, terms)
+        return self._study.headed(table, "Balance: standardised mean differences before and after weighting")
 
     def totals(self, by: Names = None) -> pd.DataFrame:
         """What each group contributes, without treatment or censoring weights.
@@ -280,7 +284,7 @@ class Analysis:
             `patients`, `person_time` in periods, `deaths` and the label-corrected number of `events`; then
             the reviewed `charts`, with their `reviewed_person_time` at risk and `reviewed_events`.
         """
-        return _descriptive.totals(self._study, by)
+        return self._study.headed(_descriptive.totals(self._study, by), "Patients, person-time and events")
 
     def at_risk(self, by: Names = None, *, times: Times | None = None) -> pd.DataFrame:
         """The numbers to print under a curve of first events.
@@ -289,7 +293,7 @@ class Analysis:
             For each group and `time`: the patients still `followed`, an estimate of those `at_risk`, and the
             reviewed `charts_at_risk` and `charts_with_event` so far.
         """
-        return _descriptive.at_risk(self._study, by, times)
+        return self._study.headed(_descriptive.at_risk(self._study, by, times), "Numbers at risk")
 
     def patient_weights(self) -> pd.DataFrame:
         """The weights for treatment and censoring.

@@ -72,8 +72,9 @@ class CovariateTable:
         for name, values in frame.items():
             if len(lacking := frame.index[values.isna()].unique()):
                 raise InputError(
-                    f"Covariate {name!r} is missing for patient {listed(lacking, 3)}. Fill it in, give "
-                    "the missing values a level of their own, or leave those patients out."
+                    f"Covariate {name!r} is missing for {len(lacking):,} patients. Fill it in, give the "
+                    "missing values a level of their own, or leave those patients out."
+                    f"\nIt is missing for patient {listed(lacking, 3)}."
                 )
         return frame
 
@@ -162,8 +163,8 @@ class CovariateTable:
         first = values[cohort.offsets[:-1]]
         if (changed := values != first[self.follow_up.patient]).any():
             raise InputError(
-                f"Column {name!r} changes in {cohort.describe_row(int(np.argmax(changed)))}: a feature "
-                "serves as a covariate only if it is constant within a patient."
+                f"Column {name!r} is a feature, and serves as a covariate only if it is constant within a "
+                f"patient.\nIt changes in {cohort.describe_row(int(np.argmax(changed)))}."
             )
         return first if (first % 1).any() else first.astype(int)
 

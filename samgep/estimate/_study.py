@@ -93,9 +93,10 @@ class Study:
         answers = one_answer_each(self.cohort, follow_up.labels, asked)
         if (unsettled := np.isnan(answers) & (self.design.weights > 0)).any():
             raise InputError(
-                f"The labels of patient {listed(self.cohort.patients[unsettled], 3)} do not say whether "
+                f"The labels of {unsettled.sum():,} reviewed charts do not say whether "
                 f"there was an event {'in all of follow-up' if until is None else f'by time {until}'}. "
                 "Every chart must answer the same question: give the time that they were read to as `until`."
+                f"\nOne is patient {listed(self.cohort.patients[unsettled][:1])}."
             )
 
         def histories(had: Floats, chosen: Bools) -> Histories:
@@ -118,9 +119,9 @@ class Study:
             undated = np.logical_or.reduceat(~np.isnan(self.cohort.chart_labels), self.cohort.offsets[:-1])
             if (undated := undated & group.members & (self.design.weights > 0)).any():
                 raise InputError(
-                    f"{undated.sum():,} reviewed charts have one label each, such as patient "
-                    f"{listed(self.cohort.patients[undated][:1])}, and do not say when or how often. They "
-                    "support share_with_event only: curves, rates and ratios need the events' dates."
+                    f"{undated.sum():,} reviewed charts have one label each, which does not say when or how "
+                    "often. They support share_with_event only: curves, rates and ratios need the events' "
+                    f"dates.\nOne is patient {listed(self.cohort.patients[undated][:1])}."
                 )
         reviewed, weights, complete = self._charts(group, self.follow_up.fully_read)
         observed = self.observed(outcome, group, reviewed)
@@ -203,8 +204,14 @@ class Study:
         table = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
         table = table if compare else table.drop(columns="method")
         weighted = f", weighted for {' and '.join(self.weighting.kinds)}" if self.weighting.kinds else ""
-        table.attrs["description"] = description + weighted
-        table.attrs["unit"] = self.cohort.timeline and self.cohort.timeline.unit
+        return self.headed(table, description + weighted)
+
+    def headed(self, table: pd.DataFrame, description: str) -> pd.DataFrame:
+        """The table, knowing what it holds and the period that its times are in."""
+        table.attrs |= {
+            "description": description,
+            "unit": self.cohort.timeline and self.cohort.timeline.unit,
+        }
         return table
 
     def _charts(self, group: Group, settled: Bools) -> tuple[Bools, Floats, bool]:

@@ -11,7 +11,6 @@ from samgep._arrays import Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.estimate._covariates import CovariateTable, Terms, refuse_many_levels
 from samgep.estimate.estimators import Histories, NoEstimateError, baseline_hazard, cumulative_hazard
-from samgep.sampling import patient_positions
 
 GivenWeights: TypeAlias = str | pd.Series
 
@@ -71,15 +70,15 @@ class Weighting:
         if isinstance(given, str):
             values = self._table.frame(given).iloc[:, 0]
         elif isinstance(given, pd.Series) and given.index.is_unique:
-            position = patient_positions(given.index.to_series(), cohort)
+            position = cohort.positions(given.index.to_series())
             values = given[position >= 0].set_axis(position[position >= 0]).reindex(patient)
         else:
             raise InputError("weights must be a covariate's name, or a Series with each patient's id once.")
         weights = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
         if (bad := ~(np.isfinite(weights) & (weights > 0))).any():
             raise InputError(
-                f"A weight must be a number above 0, and patient {listed(cohort.patients[patient[bad]], 3)} "
-                "has none. Leave out the patients whom the analysis should not count."
+                "Every patient needs a weight above 0. Leave out those whom the analysis should not count."
+                f"\nPatient {listed(cohort.patients[patient[bad]].unique(), 3)} has none."
             )
         name = f"The weights in {given!r}" if isinstance(given, str) else "The given weights"
         if problem := _extreme(np.maximum.reduceat(weights, self._table.follow_up.first_span)):

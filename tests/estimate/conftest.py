@@ -1,5 +1,7 @@
 """A small trial, and a fixed hidden Markov model that stands in for SAMGEP where its fit is not at issue."""
 
+import os
+import shutil
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +32,13 @@ class FixedModel:
         self.refits += 1
         posterior = self.posterior(cohort)
         return cohort.table(**{name: getattr(posterior, name) for name in OUTPUTS})
+
+
+@pytest.fixture(scope="session")
+def rscript():
+    if shutil.which("Rscript") is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("R is not installed")
+    return "Rscript"
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 """With every chart reviewed, the estimates are the textbook's: lifelines and live R say so."""
 
 import io
-import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -15,15 +13,13 @@ from samgep import estimate
 
 
 @pytest.fixture
-def in_r():
+def in_r(rscript):
     """Evaluate R code, with `survival` loaded and the table as `d`, to a data frame."""
-    if shutil.which("Rscript") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("R is not installed")
 
     def run(table, code):
         script = f"library(survival); d <- read.csv(file('stdin')); write.csv({{{code}}}, row.names = FALSE)"
         done = subprocess.run(
-            ["Rscript", "-e", script], input=table.to_csv(), capture_output=True, text=True, check=True
+            [rscript, "-e", script], input=table.to_csv(), capture_output=True, text=True, check=True
         )
         return pd.read_csv(io.StringIO(done.stdout))
 

@@ -40,7 +40,7 @@ function seedButton(row, text) {
     dropped.delete(row.concept);
     recommend();
   };
-  return element("button", [text], { onclick });
+  return element("button", [text], { onclick, title: "Add as a seed" });
 }
 
 async function search(top) {
@@ -89,7 +89,7 @@ function line(row) {
       rememberChoices();
     },
   });
-  const action = row.seed ? "seed" : seedButton(row, "Add as seed");
+  const action = row.seed ? "seed" : seedButton(row, "Add");
   const cells = [keep, row.concept, row.name, row.near, row.similarity.toFixed(3), action];
   return element("tr", cells.map((cell) => element("td", [cell])));
 }

@@ -128,7 +128,7 @@ def test_a_curated_list_survives_a_reload_and_builds_a_cohort(page, tmp_path):
     page.get_by_label("Concepts to add").fill("2")
     expect(codes).to_have_text(["a&b #1", "001.0", "None"])
     expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
-    page.get_by_role("row", name="None").get_by_role("button", name="Add as seed").click()
+    page.get_by_role("row", name="None").get_by_role("button", name="Add").click()
     expect(codes).to_have_text(["a&b #1", "None", "001.0", "NA"])
     page.get_by_label("Keep 001.0").uncheck()
 

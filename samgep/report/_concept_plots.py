@@ -13,7 +13,14 @@ MARKERS = "o^sD"
 
 
 def plot_hits(average: pd.DataFrame) -> Figure:
-    """Hits@k% against k, with its interval and chance: a column for each source, a row for each n_seeds."""
+    """Hits@k% against k, with its interval and chance: a column for each source, a row for each n_seeds.
+
+    Args:
+        average: The table of that name from `samgep.mce.benchmark`.
+
+    Returns:
+        The figure.
+    """
     methods = list(average["method"].unique())
     sources, seed_counts = average["source"].unique(), average["n_seeds"].unique()
     figure, axes = panels(len(sources) * len(seed_counts), len(sources), (3.9, 3.3), share_y=True)
@@ -32,7 +39,14 @@ def plot_hits(average: pd.DataFrame) -> Figure:
 
 
 def plot_hits_by_set(per_set: pd.DataFrame) -> Figure:
-    """A heat map of the largest sets by embedding, for each n_seeds."""
+    """A heat map of the largest sets by embedding, for each n_seeds.
+
+    Args:
+        per_set: The table of that name from `samgep.mce.benchmark`.
+
+    Returns:
+        The figure.
+    """
     sizes = per_set.groupby("set")["size"].max().nlargest(HEAT_MAP_SETS)
     per_set = per_set.assign(embedding=_titles(per_set))
     embeddings, groups = per_set["embedding"].unique(), per_set.groupby("n_seeds")
@@ -51,7 +65,14 @@ def plot_hits_by_set(per_set: pd.DataFrame) -> Figure:
 
 
 def plot_sweeps(sweeps: pd.DataFrame) -> Figure:
-    """Hits against each setting that was varied."""
+    """Hits against each setting that was varied.
+
+    Args:
+        sweeps: The table of that name from `samgep.mce.benchmark`.
+
+    Returns:
+        The figure.
+    """
     sweeps = sweeps.assign(embedding=_titles(sweeps))
     embeddings, groups = list(sweeps["embedding"].unique()), sweeps.groupby("setting", sort=False)
     figure, axes = panels(len(groups), 3, (4.2, 3.4))
@@ -67,7 +88,14 @@ def plot_sweeps(sweeps: pd.DataFrame) -> Figure:
 
 
 def plot_concept_map(layout: pd.DataFrame) -> Figure:
-    """The t-SNE map of each embedding, with concepts marked by their set."""
+    """The t-SNE map of each embedding, with concepts marked by their set.
+
+    Args:
+        layout: The table of that name from `samgep.mce.benchmark`.
+
+    Returns:
+        The figure.
+    """
     groups = layout.groupby(_titles(layout), sort=False)
     figure, axes = panels(len(groups), 4, (max(3.2, 9 / len(groups)), 3.2))
     for ax, (title, rows) in zip(axes, groups, strict=True):

@@ -100,27 +100,35 @@ def true_values(settings: StudySettings) -> dict[str, float]:
     def rate(weights: Floats) -> float:
         return weights @ (relapses * followed).sum(axis=1) / (weights @ (time * followed).sum(axis=1))
 
-    def cox(events: Floats, at_risk: Floats, weights: Floats, exposure: Floats, adjusted: bool) -> float:
-        others = people.baseline.T[:, :, None] if adjusted else []
-        terms = np.stack([np.broadcast_to(term, events.shape) for term in (exposure, *others)], axis=-1)
+    def log_hr(at_risk: Floats, weights: Floats, terms: list[Floats], steps: Floats | float = 1.0) -> float:
         seen = weights[:, None] * followed
-        return _cox(terms, seen * events, seen * at_risk)
+        return _cox(
+            np.stack(np.broadcast_arrays(firsts, *terms)[1:], axis=-1), seen * firsts * steps, seen * at_risk
+        )
+
+    age_and_sex = list(people.baseline.T[:, :, None])
+    adjusted, seen_firsts = [people.treated, *age_and_sex], share @ (firsts * followed)
+    # The part of each step that comes after the median first relapse.
+    late = np.clip((np.cumsum(seen_firsts) - seen_firsts.sum() / 2) / seen_firsts, 0, 1)
 
     truth = {
         "risk": by_horizon(firsts, share),
         "mean_episodes": by_horizon(relapses, share),
         "restricted_mean": by_horizon(free, share),
-        "share_with_event": share @ (firsts * followed).sum(axis=1),
+        "share_with_event": seen_firsts.sum(),
         "episode_rate": rate(share),
         "annual_rate": _negative_binomial_rate(people, settings),
-        "log_hr": cox(firsts, free, share, people.treated, True),
-        "log_hr_fine_gray": cox(firsts, not_relapsed, share, arm, True),
-        "weighted_log_hr": cox(firsts, free, randomised, arm, False),
+        "log_hr": log_hr(free, share, adjusted),
+        "log_hr_late_over_early": log_hr(free, share, adjusted, late)
+        - log_hr(free, share, adjusted, 1 - late),
+        "log_hr_fine_gray": log_hr(not_relapsed, share, [arm, *age_and_sex]),
+        "weighted_log_hr": log_hr(free, randomised, [arm]),
     }
     truth["censoring_weighted_risk"] = truth["risk"]
     truth["risk_control"], truth["risk_treated"] = arms(firsts, share)
     # These models of the mean hold exactly.
     truth |= dict.fromkeys(("log_rate_ratio", "log_rate_ratio_nb", "log_hr_all"), np.log(settings.rate_ratio))
+    truth["annual_rate_treated"] = settings.susceptible * settings.relapse_rate * settings.rate_ratio
     for prefix, weights in (("crude_", share), ("weighted_", randomised)):
         (control, treated), (control_time, treated_time) = arms(firsts, weights), arms(free, weights)
         truth[f"{prefix}risk_difference"] = treated - control

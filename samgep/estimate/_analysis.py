@@ -7,7 +7,7 @@ import pandas as pd
 
 from samgep._errors import InputError
 from samgep.data import Cohort
-from samgep.estimate import _descriptive, _effects, _projection
+from samgep.estimate import _descriptive, _effects, _projection, _table_one
 from samgep.estimate._covariates import CovariateTable, Names
 from samgep.estimate._effects import Competing, Events, Family
 from samgep.estimate._study import Study
@@ -265,7 +265,7 @@ class Analysis:
             `variable`, `level`, text for all patients and for each group, and with groups `smd`, the largest
             standardised mean difference from the first.
         """
-        return self._study.headed(_descriptive.baseline_table(self._study, by), "Patients at their index")
+        return _table_one.baseline_table(self._study, by)
 
     def balance(self, by: str | None = None, terms: Names = None) -> pd.DataFrame:
         """How alike the weights make the groups. By default, the treatment model's arms and terms.
@@ -274,8 +274,7 @@ class Analysis:
             Each `term` with its largest standardised mean difference from the first group, `before` and
             `after` weighting. Below 0.1 in size is usually called balanced.
         """
-        table = _descriptive.balance(self._study, by, terms)
-        return self._study.headed(table, "Balance: standardised mean differences before and after weighting")
+        return _table_one.balance(self._study, by, terms)
 
     def totals(self, by: Names = None) -> pd.DataFrame:
         """What each group contributes, without treatment or censoring weights.
@@ -284,7 +283,7 @@ class Analysis:
             `patients`, `person_time` in periods, `deaths` and the label-corrected number of `events`; then
             the reviewed `charts`, with their `reviewed_person_time` at risk and `reviewed_events`.
         """
-        return self._study.headed(_descriptive.totals(self._study, by), "Patients, person-time and events")
+        return _descriptive.totals(self._study, by)
 
     def at_risk(self, by: Names = None, *, times: Times | None = None) -> pd.DataFrame:
         """The numbers to print under a curve of first events.
@@ -293,7 +292,7 @@ class Analysis:
             For each group and `time`: the patients still `followed`, an estimate of those `at_risk`, and the
             reviewed `charts_at_risk` and `charts_with_event` so far.
         """
-        return self._study.headed(_descriptive.at_risk(self._study, by, times), "Numbers at risk")
+        return _descriptive.at_risk(self._study, by, times)
 
     def patient_weights(self) -> pd.DataFrame:
         """The weights for treatment and censoring.

@@ -28,10 +28,13 @@ class Group:
     """The patients who have any of those spans."""
 
     @property
+    def title(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.values.items())
+
+    @property
     def name(self) -> str:
         """The group within a sentence."""
-        values = ", ".join(f"{name} = {value}" for name, value in self.values.items())
-        return f"the group {values}" if values else "the cohort"
+        return f"the group {self.title}" if self.values else "the cohort"
 
 
 @dataclass(frozen=True)
@@ -57,26 +60,21 @@ class CovariateTable:
     def __init__(self, follow_up: FollowUp, reference: Mapping[str, object] | None) -> None:
         self.follow_up, self.cohort = follow_up, follow_up.cohort
         self.header = pd.DataFrame(columns=[*follow_up.covariates, *self.cohort.features])
+        self.everyone = Group(
+            {}, np.ones(len(follow_up.span_patient), bool), np.ones(len(follow_up.last), bool)
+        )
         self.reference = {self._find(name): level for name, level in (reference or {}).items()}
         for name, level in self.reference.items():
             Categories.fit(self.frame(name)[name], level)
 
     def frame(self, names: Names) -> pd.DataFrame:
-        """The named covariates for each span, indexed by patient. A missing value is refused."""
+        """The named covariates for each span, indexed by patient."""
         patient, known = self.follow_up.span_patient, self.follow_up.covariates
         found = [self._find(name) for name in as_list(names)]
-        frame = pd.DataFrame(
+        return pd.DataFrame(
             {name: known[name] if name in known else self._steady_feature(name)[patient] for name in found},
             index=known.index,
         ).set_axis(self.cohort.patients[patient].rename("patient"))
-        for name, values in frame.items():
-            if len(lacking := frame.index[values.isna()].unique()):
-                raise InputError(
-                    f"Covariate {name!r} is missing for {len(lacking):,} patients. Fill it in, give the "
-                    "missing values a level of their own, or leave those patients out."
-                    f"\nIt is missing for patient {listed(lacking, 3)}."
-                )
-        return frame
 
     def at_baseline(self, names: Names) -> pd.DataFrame:
         """The named covariates at each patient's first span."""

@@ -84,7 +84,7 @@ def annual_rate(
     results = study.results(
         "rate",
         lambda sample: AnnualRates(sample, table.terms(formula, sample.group), groups, in_a_year),
-        table.groups(None),
+        [table.everyone],
         compare,
     )
     adjusted = f", adjusted for {others.text}" if others.terms else ""
@@ -111,7 +111,7 @@ def hazard_ratio(
 
 
 def proportional_hazards(study: Study, terms: Names, events: Events, compare: bool) -> pd.DataFrame:
-    (everyone,) = study.covariates.groups(None)
+    everyone = study.covariates.everyone
     columns = study.covariates.terms(_formula(study, terms, "A check of proportional hazards"), everyone)
     results = study.results(
         outcome_of(events), lambda sample: HazardRatioChanges(sample, columns), [everyone], compare

@@ -46,7 +46,7 @@ def expected_influence(
     if not target.endswith("ratio"):
         return np.sqrt(variance)
     table = CovariateTable(follow_up, None)
-    x = table.terms(table.formula(terms), table.groups(None)[0], baseline=True).design.matrix
+    x = table.terms(table.formula(terms), table.everyone, baseline=True).design.matrix
     if not x.shape[1]:
         raise InputError(f"The target {target} needs terms, such as 'arm + age'.")
     # An event moves a coefficient as far as its covariate lies from what the other covariates foretell.

@@ -17,7 +17,7 @@ def projected_widths(study: Study, further: Sequence[int], terms: Names) -> pd.D
     if min(further, default=-1) < 0:
         raise InputError(f"further must hold numbers of charts, 0 or more, not {listed(further)}.")
     table, follow_up, patients = study.covariates, study.follow_up, study.cohort.n_patients
-    groups = table.groups(None)
+    groups = [table.everyone]
 
     def at_the_median(sample: Sample) -> Curve:
         times = Curve(sample, follow_up, None).times

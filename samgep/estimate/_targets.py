@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from samgep._arrays import Bools, Floats, Ints
+from samgep._arrays import Bools, Floats
 from samgep._errors import InputError
 from samgep.estimate import estimators
 from samgep.estimate._correction import Estimate, Limits
@@ -23,8 +23,7 @@ class Curve(Target):
     def __init__(self, sample: Sample, follow_up: FollowUp, times: Floats | None) -> None:
         self._estimator = estimators.incidence if sample.outcome == "first_event" else estimators.mean_count
         usual = follow_up.curve_times(sample.group.members)
-        observed, grace = sample.observed, follow_up.grace
-        at_risk = _covering(observed.start, observed.stop, usual, grace)
+        at_risk = sample.observed.present_at(usual - follow_up.grace)
         if not sample.complete and at_risk[0] < FEWEST_AT_RISK:
             raise InputError(
                 f"In {sample.name}, {at_risk[0]} reviewed charts are labelled and at risk at time "
@@ -101,7 +100,7 @@ def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual
         ended = observed.events > 0
         observed = replace(observed, stop=np.where(ended, last[observed.patient], observed.stop))
     asked = np.union1d(usual[usual < times[-1]], times[times >= usual[0]])
-    known = _covering(observed.start, observed.stop, asked, follow_up.grace)
+    known = observed.present_at(asked - follow_up.grace)
     if sample.complete:
         if times[-1] > last.max() + follow_up.grace:
             raise InputError(
@@ -114,9 +113,3 @@ def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual
             f"an estimate at {times[-1]:g} needs at least {FEWEST_AT_RISK}. Choose an earlier time, or "
             f"review more charts. Times are in {follow_up.time_unit}."
         )
-
-
-def _covering(start: Floats, stop: Floats, times: Floats, grace: float) -> Ints:
-    """How many of the intervals hold each time, or the moment `grace` before it."""
-    times = times - grace
-    return np.searchsorted(np.sort(start), times) - np.searchsorted(np.sort(stop), times)

@@ -195,7 +195,7 @@ def _plain_terms(table: CovariateTable, model: str, baseline: bool) -> Terms:
     formula = table.formula(model)
     if formula.strata or not formula.terms:
         raise InputError(f"A model for weights needs covariates and takes no strata(), unlike {model!r}.")
-    return table.terms(formula, table.groups(None)[0], baseline)
+    return table.terms(formula, table.everyone, baseline)
 
 
 def _arm_chances(arm: Ints, x: Floats) -> tuple[Floats, int]:

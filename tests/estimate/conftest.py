@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import samgep
 from samgep.chain import Chain
 from samgep.data import Cohort
 from samgep.predictions import OUTPUTS
@@ -98,3 +99,48 @@ def first_events():
         )
 
     return build
+
+
+@pytest.fixture(scope="session")
+def cohort_from():
+    """A cohort from spans and reviewed events. Every patient without an event is read too, and had none."""
+
+    def build(spans, events, period, covariates=(), **settings):
+        review = spans[["patient"]].drop_duplicates().merge(events, how="left")
+        codes = spans.assign(time=spans["end"], code="visit")[["patient", "time", "code"]]
+        return samgep.cohort_from_events(
+            codes, period, follow_up=spans, review=review, covariates=covariates, **settings
+        )
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def registry(cohort_from):
+    """4,000 patients, all read. Age drives treatment, relapse, death and dropout; treatment halves the rate."""
+    rng, count = np.random.default_rng(0), 4000
+    age = rng.normal(size=count)
+    treated = rng.random(count) < 1 / (1 + np.exp(-0.7 * age))
+    death = rng.exponential(100 * np.exp(-0.3 * age))
+    dropout = np.minimum(rng.exponential(20 * np.exp(-0.7 * age)), 12)
+    end = np.minimum(death, dropout)
+    patient = np.repeat(np.arange(count), rng.poisson(0.12 * 0.5**treated * np.exp(0.6 * age) * end))
+    spans = pd.DataFrame({"patient": range(count), "start": 0.0, "end": end, "age": age}).assign(
+        exit=np.where(death < dropout, "death", "censored"),
+        arm=np.where(treated, "treated", "control"),
+        site=rng.choice(["east", "north", "west"], count),
+    )
+    events = pd.DataFrame({"patient": patient, "start": rng.random(len(patient)) * end[patient]})
+    return cohort_from(spans, events, 1, ["arm", "age", "site"])
+
+
+@pytest.fixture(scope="session")
+def classify():
+    """A table of predictions from a noisy marker of the labels, which is too high in the treated arm."""
+
+    def table(cohort, seed=0):
+        treated = (cohort.baseline["arm"] == "treated").to_numpy()[cohort.row_patient]
+        marker = np.random.default_rng(seed).normal(4 * cohort.labels + 0.7 * treated)
+        return cohort.table(probability=1 / (1 + np.exp(2.5 - 4 * (marker - 2))))
+
+    return table

@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-import samgep
 from samgep.estimate import Analysis
 
 
@@ -31,17 +30,8 @@ def same_as_r(folder):
     return check
 
 
-def study(spans, events, period, covariates, **settings):
-    """`events` has a row for each reviewed event; every other patient is read too, and had none."""
-    review = spans[["patient"]].drop_duplicates().merge(events, how="left")
-    codes = spans.assign(time=spans["end"], code="visit")[["patient", "time", "code"]]
-    return samgep.cohort_from_events(
-        codes, period, follow_up=spans, review=review, covariates=covariates, **settings
-    )
-
-
 @pytest.fixture(scope="module")
-def cgd(folder):
+def cgd(folder, cohort_from):
     """Day 1 is the day of randomisation, since a dated event lies at the end of its day."""
     rows = pd.read_csv(folder / "cgd.csv", parse_dates=["random"]).rename(columns={"id": "patient"})
 
@@ -66,29 +56,29 @@ def cgd(folder):
         events = infections[["patient"]].assign(
             start=when(infections, days), end=when(infections, days + lasting)
         )
-        return study(spans, events, period, ["treat", "age", "sex", "hos"])
+        return cohort_from(spans, events, period, ["treat", "age", "sex", "hos"])
 
     return build
 
 
 @pytest.fixture(scope="module")
-def colon(folder):
+def colon(folder, cohort_from):
     rows = pd.read_csv(folder / "colon.csv").rename(columns={"id": "patient"})
     covariates = ["rx", "node4", "age", "sex", "obstruct"]
     rows["rx"] = pd.Categorical(rows["rx"], ["Obs", "Lev", "Lev+5FU"])
     spans = rows[["patient", *covariates]].assign(start=0, end=rows["time"])
     events = rows.loc[rows["status"] == 1, ["patient", "time"]].rename(columns={"time": "start"})
-    return study(spans, events, 365.25, covariates, phenotype="onset")
+    return cohort_from(spans, events, 365.25, covariates, phenotype="onset")
 
 
 @pytest.fixture(scope="module")
-def mgus2(folder):
+def mgus2(folder, cohort_from):
     rows = pd.read_csv(folder / "mgus2.csv").rename(columns={"id": "patient"})
     spans = rows[["patient", "sex", "age"]].assign(
         start=0, end=rows["futime"], exit=np.where(rows["death"], "death", "censored")
     )
     events = rows.loc[rows["pstat"] == 1, ["patient", "ptime"]].rename(columns={"ptime": "start"})
-    return study(spans, events, 12, ["sex", "age"])
+    return cohort_from(spans, events, 12, ["sex", "age"])
 
 
 @pytest.mark.parametrize(("days", "dated"), [(30, False), (91, False), (30, True), (91, True)])

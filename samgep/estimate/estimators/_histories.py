@@ -61,6 +61,15 @@ class Histories:
     def person_time(self) -> Floats:
         return self.at_risk * (self.stop - self.start)
 
+    def present_at(self, times: Floats, weights: Floats | None = None) -> Floats:
+        """How many patients have a row that holds each of the sorted times; or their total weight."""
+        own = None if weights is None else weights[self.patient]
+        entered, left = (
+            np.bincount(np.searchsorted(times, ends, side="right"), own, len(times) + 1)
+            for ends in (self.start, self.stop)
+        )
+        return np.cumsum(entered - left)[:-1].round(9)
+
     def per_patient(self, values: Floats) -> Floats:
         return np.bincount(self.patient, values, self.n_patients).astype(float)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
-from samgep.estimate.estimators import Histories, cut_intervals
+from samgep.estimate.estimators import Histories
 from samgep.estimate.follow_up._intervals import Intervals
 from samgep.estimate.follow_up._labels import implied_labels
 from samgep.predictions import Predictions
@@ -113,17 +113,22 @@ class FollowUp(ABC):
     def plain_starts(self, start: Floats) -> Floats:
         """Starts that other software can use: finite, and more than an instant before any stop."""
 
-    def cut_spans(self, cuts: Floats) -> tuple[Ints, Floats, Floats]:
-        return cut_intervals(self.span_start, self.span_stop, cuts)
+    def records(self, outcome: Outcome, chosen: Bools) -> Histories:
+        """The chosen patients' follow-up, as if none had an event."""
+        return self.expected(outcome, chosen, None, np.empty(0))
 
     @cached_property
     def first_span(self) -> Ints:
         return np.flatnonzero(np.diff(self.span_patient, prepend=-1))
 
     @cached_property
+    def last_span(self) -> Ints:
+        return np.flatnonzero(np.diff(self.span_patient, append=-1))
+
+    @cached_property
     def last(self) -> Floats:
         """When each patient's follow-up ends."""
-        return self.span_stop[np.diff(self.span_patient, append=-1) != 0]
+        return self.span_stop[self.last_span]
 
     def times(self, wanted: Times) -> Floats:
         """The user's times, sorted. One that misses a recorded time only by rounding becomes that time."""

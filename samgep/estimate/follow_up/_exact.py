@@ -229,10 +229,12 @@ class ExactFollowUp(FollowUp):
             )
 
     def _rows(self, rows: Ints) -> Intervals:
-        """These rows' periods, stretched so that they leave no time out. Skipped time joins the next row."""
+        """These rows' periods, stretched to leave no time out: skipped time joins the row before."""
         is_last = np.roll(self.first, -1)[rows]
-        start = np.where(self.first[rows], -np.inf, self._row_stop[rows - 1])
-        return Intervals(self.patient[rows], start, np.where(is_last, np.inf, self._row_stop[rows]))
+        start = np.where(self.first[rows], -np.inf, self._row_start[rows])
+        return Intervals(
+            self.patient[rows], start, np.where(is_last, np.inf, np.roll(self._row_start, -1)[rows])
+        )
 
     def _read_share(self, outcome: Outcome, weights: Floats) -> Floats:
         read = self.read.astype(float)

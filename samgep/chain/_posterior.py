@@ -1,5 +1,6 @@
 """A distribution over each patient's path, and all that follows from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,16 @@ class Posterior:
     def of(cls, offsets: Ints, steps: Floats) -> "Posterior":
         """One chain, from its rows by previous states."""
         return cls(offsets, steps[None], np.ones((1, len(offsets) - 1)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Posterior"]) -> "Posterior":
+        """The patients of one part after another. The parts have equally many members."""
+        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+        steps, weights = (
+            np.hstack([part.steps for part in parts]),
+            np.hstack([part.weights for part in parts]),
+        )
+        return cls(np.cumsum(lengths), steps, weights)
 
     @cached_property
     def _summaries(self) -> Floats:

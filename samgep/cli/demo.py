@@ -1,8 +1,20 @@
+"""samgep demo"""
+
 import shlex
 from pathlib import Path
 
 from samgep.cli._options import OutFolder, Seed
+from samgep.cli._outputs import check_output, figure, table_of
 from samgep.cli.evaluate import print_scores
+from samgep.cli.predict import predictions_file
+
+_simulated = table_of("patient", "time", "label", "utilization", "f001", optional=[r"f\d+"])
+OUTPUTS = {
+    "demo-predictions.csv": predictions_file,
+    "demo-train.csv": _simulated,
+    "demo-test.csv": _simulated,
+    **{f"{name}.png": figure for name in ("tracks", "roc", "calibration", "cumulative")},
+}
 
 
 def command(out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
@@ -11,6 +23,8 @@ def command(out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
     from samgep.data import write_table
     from samgep.report import save_prediction_plots
 
+    for name, own in OUTPUTS.items():
+        check_output(out / name, own)
     out.mkdir(parents=True, exist_ok=True)
     data = samgep.simulate("patients-1000", random_state=seed, test_patients=500)
     print(f"Simulated {data.train}.\nFitting. The first run also compiles, which takes longer.", flush=True)
@@ -18,7 +32,6 @@ def command(out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
     scores = samgep.evaluate(data.test, predictions, random_state=seed)
     print(f"\nOn {data.test.n_patients} new patients:")
     print_scores(scores)
-    # The prefix keeps the demo from replacing a real table in the same folder.
     write_table(predictions, out / "demo-predictions.csv")
     for name, cohort in (("train", data.train), ("test", data.test)):
         whole_numbers = dict.fromkeys(cohort.features, "int64") | {"label": "Int64"}

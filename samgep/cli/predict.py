@@ -5,6 +5,16 @@ from typing import Annotated
 import typer
 
 from samgep.cli import _options as options
+from samgep.cli._outputs import check_output, table_of
+
+predictions_file = table_of(
+    *("patient", "time", "probability", "cumulative_probability", "expected_episodes"),
+    optional=["in_sample", "validated", "held_out_(probability|cumulative_probability|expected_episodes)"],
+)
+AllowAbsentCodes = Annotated[
+    bool,
+    typer.Option("--allow-absent-codes", help="Go on even if codes that the model relies on are missing."),
+]
 
 
 def command(
@@ -18,15 +28,29 @@ def command(
     given_labels: Annotated[bool, typer.Option("--given-labels", help="Make labelled rows certain.")] = False,
     past_only: Annotated[bool, typer.Option("--past-only", help="Use no later row for any row.")] = False,
     member: Annotated[str | None, typer.Option(help="One member of the blend, as `fit` lists them.")] = None,
+    allow_absent_codes: AllowAbsentCodes = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(help="The address of a Dask scheduler whose workers can read TABLE, a Parquet folder."),
+    ] = None,
 ) -> None:
-    """Write each row's probability, cumulative probability and expected episodes."""
-    from samgep import load, read_cohort, write_table
+    """Write each row's probability, cumulative probability and expected episodes.
 
-    options.refuse_overwrite(out, model, table)
-    fitted = load(model)
-    encoding = fitted.encoding_
-    covariates = [covariate.name for covariate in encoding.covariates]
-    labels = label if given_labels else None
-    cohort = read_cohort(table, patient, time, labels, utilization, covariates, encoding.features)
-    write_table(fitted.predict(cohort, given_labels=given_labels, past_only=past_only, member=member), out)
-    print(f"Wrote {cohort.n_rows:,} rows of {cohort.n_patients:,} patients to {out}")
+    Parquet is read in blocks of patients, so it may be of any size. Column options default to the fit's.
+    """
+    from samgep.model import load, predict_file
+
+    check_output(out, predictions_file, model, table)
+    columns = {"patient": patient, "time": time, "label": label, "utilization": utilization}
+    written = predict_file(
+        load(model),
+        table,
+        out,
+        columns=columns,
+        scheduler=scheduler,
+        given_labels=given_labels,
+        past_only=past_only,
+        member=member,
+        allow_absent_codes=allow_absent_codes,
+    )
+    print(written)

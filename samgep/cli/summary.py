@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from samgep.cli import _options as options
+from samgep.cli._outputs import check_output, table_of
 
 
 def command(
@@ -19,6 +20,8 @@ def command(
     summary = load(model).summary()
     if out:
         tables = {name: table for name, table in vars(summary).items() if not isinstance(table, str)}
+        for name, table in tables.items():
+            check_output(out / f"{name}.csv", table_of(*table.columns[:2], optional=table.columns), model)
         with atomic_files(*(out / f"{name}.csv" for name in tables)) as paths:
             for table, path in zip(tables.values(), paths, strict=True):
                 write_table(table, path)

@@ -1,11 +1,12 @@
 """The SAMGEP estimator and its file format, and gls and glm by formula."""
 
-from samgep.model._encoding import Encoding as Encoding
-from samgep.model._estimator import SAMGEP, cross_fit, load
-from samgep.model._labels import implied_labels as implied_labels
+from samgep.model._estimator import SAMGEP
+from samgep.model._functions import cross_fit, load, training_predictions as training_predictions
 from samgep.model._published import PaperSAMGEP
 from samgep.model._regressions import predict_with_fits as predict_with_fits, regressions as regressions
+from samgep.model._stream import predict_file
 from samgep.model._summary import Summary
+from samgep.model._tables import cohort_for
 from samgep.model._threads import one_core as one_core
 from samgep.model.members import Regression as Regression
 from samgep.model.regression import GLMResult, GLSResult, glm, gls
@@ -16,8 +17,10 @@ __all__ = [
     "GLSResult",
     "PaperSAMGEP",
     "Summary",
+    "cohort_for",
     "cross_fit",
     "glm",
     "gls",
     "load",
+    "predict_file",
 ]

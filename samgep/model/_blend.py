@@ -1,6 +1,6 @@
 """A fitted model: members, and each one's share of the mixture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,13 @@ class Blend:
         if member not in self.members:
             raise InputError(f"There is no member {member!r}. This model has {listed(self.members)}.")
         return [(self.members[member], 1.0)]
+
+    def mixed_with(self, other: "Blend", share: float) -> "Blend":
+        """With the members of `other` too, which take `share` between them."""
+        members, shares = dict(self.members), {name: (1 - share) * own for name, own in self.shares.items()}
+        for name, member in other.members.items():
+            members[f"other {name}"], shares[f"other {name}"] = member, share * other.shares[name]
+        return replace(self, members=members, shares=shares)
 
     def posterior(self, records: Records, member: str | None = None) -> Posterior:
         """Given the counts, and the labels that `records` has. Working memory is that of one block."""

@@ -1,8 +1,9 @@
 """The estimator that users call."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,19 +16,23 @@ from samgep.data import Cohort
 from samgep.embeddings import Embedding
 from samgep.model import _file
 from samgep.model._blend import Blend
+from samgep.model._codes import Tally
 from samgep.model._cross_fit import Refits
 from samgep.model._encoding import Encoding
-from samgep.model._fitted import Fitted
+from samgep.model._fitted import Fitted, check_cohort, prediction_table
 from samgep.model._method import Method
+from samgep.model._predict import Request, predict
 from samgep.model._scores import cross_validated_scores
 from samgep.model._study import Study
 from samgep.model._summary import Summary, summarise
+from samgep.model._transfer import Transfer, is_new_site
 from samgep.model.members import EStep
 from samgep.sampling import LogSource
 
 if TYPE_CHECKING:
     from samgep.model._published import PaperSAMGEP
 
+Result = TypeVar("Result")
 MAX_PATH_CELLS = 2**31
 MEMBER_TITLES = {"supervised": "Supervised MGP", "semi_supervised": "Semi-supervised MGP"}
 
@@ -56,7 +61,7 @@ class SAMGEP(Method):
     _fitted: Fitted | None = None
     # Neither a file nor a pickle has these two.
     _training: Study | None = None
-    _latest_refits: Refits | None = None
+    _latest: Mapping[str, tuple[str, Any]] = {}
 
     def __init__(
         self,
@@ -93,7 +98,7 @@ class SAMGEP(Method):
             The model itself.
         """
         study = Study.of(self, cohort, review_log)
-        self._fitted, self._training = study.fit(), study
+        self._fitted, self._training, self._latest = study.fit(), study, {}
         return self
 
     def predict(
@@ -103,6 +108,7 @@ class SAMGEP(Method):
         given_labels: bool = False,
         past_only: bool = False,
         member: str | None = None,
+        allow_absent_codes: bool = False,
     ) -> pd.DataFrame:
         """Score every row.
 
@@ -112,11 +118,14 @@ class SAMGEP(Method):
             past_only: Give each row only what was known by then. Later rows revise the past, so
                 the cumulative probability and the episodes may then fall as well as rise.
             member: One of `member_weights_`, in place of the blend.
+            allow_absent_codes: Go on even if codes that the model relies on are missing from the cohort.
 
         Returns:
             `patient, time, probability, cumulative_probability, expected_episodes`, in the input's order.
+            If some patients' labels went into the fit, `in_sample` marks them. If no chart did, a column
+            `validated` is False throughout.
         """
-        return self.fitted_.predict(cohort, given_labels, past_only, member)
+        return predict(self.fitted_, cohort, Request(given_labels, past_only, member, allow_absent_codes))
 
     def posterior(
         self, cohort: Cohort, *, given_labels: bool = False, member: str | None = None
@@ -131,13 +140,17 @@ class SAMGEP(Method):
         Returns:
             A `Posterior`, with rows in the cohort's sorted order.
         """
-        return self.fitted_.blend.posterior(self.fitted_.records(cohort, given_labels), member)
+        check_cohort(cohort)
+        fitted = self.fitted_
+        aligned = fitted.codes.aligned(cohort)
+        fitted.codes.refuse_vanished(Tally.of(aligned), cohort.features)
+        return fitted.blend.posterior(fitted.records(aligned, given_labels), member)
 
     def held_out(self, cohort: Cohort, review_log: LogSource | None = None) -> pd.DataFrame:
         """Predict every patient without that patient's labels, reviewed and unreviewed alike.
 
-        Label-corrected estimates rest on these. The model is refitted by folds, unless it already has
-        the refits for these very rows and labels.
+        Label-corrected estimates rest on these. The model is refitted by folds, unless it already has the
+        refits for these very rows and labels. At a new site the trained model takes part too, recalibrated.
 
         Args:
             cohort: All patients, with labels where a chart was reviewed.
@@ -147,7 +160,45 @@ class SAMGEP(Method):
             The columns of `predict`, in the input's order.
         """
         study = self._study(cohort, review_log)
-        return study.held_out(self._refits(study))
+        # A study's key covers only the sampled patients.
+        key = study.key if study.sampled.all() else study.key + cohort.fingerprint()
+
+        def outputs() -> Floats:
+            return np.concatenate([part.outputs for part in study.held_out(self._held_out_refits(study))])
+
+        return prediction_table(cohort, self._reused("held out", key, outputs))
+
+    def shift(self, cohort: Cohort) -> pd.DataFrame:
+        """How far a cohort's codes have moved from those that the model knows.
+
+        Args:
+            cohort: The patients of a new site or time. They need no labels.
+
+        Returns:
+            `feature, contribution, training_rate, rate, ratio, similar_name`, the largest contribution first.
+            A rate is the share of rows that have the code. `similar_name` is a column of the cohort that may
+            be the same code, spelt differently.
+        """
+        check_cohort(cohort)
+        return self.fitted_.codes.shift(cohort)
+
+    def recalibrate(
+        self, cohort: Cohort, review_log: LogSource | None = None, *, allow_absent_codes: bool = False
+    ) -> Self:
+        """Suit the probabilities to a new site, from a few of its charts. The ranking hardly changes.
+
+        Args:
+            cohort: The site's patients, with labels where a chart was reviewed.
+            review_log: As for `fit`.
+            allow_absent_codes: As for `predict`.
+
+        Returns:
+            A new model, whose summary has its cross-validated performance on those charts.
+        """
+        study = Study.of(self, cohort, review_log, self._cross_validated(), allow_absent_codes)
+        model = copy.copy(self)
+        model._fitted = Transfer(self.fitted_, study).adopted(allow_absent_codes)
+        return model
 
     def sample_paths(
         self,
@@ -250,7 +301,7 @@ class SAMGEP(Method):
         """Cross-validation costs five more fits, so it waits until it is asked for."""
         fitted, study = self.fitted_, self._training
         if fitted.scores is None and study is not None:
-            refits = self._refits(study)
+            refits = self._refits(study) if study.records.reviewed.any() else Refits(study.key, ())
             scores = cross_validated_scores(study, refits, list(fitted.blend.members))
             self._fitted = replace(fitted, scores=scores, refits=refits)
         return self.fitted_
@@ -259,43 +310,21 @@ class SAMGEP(Method):
         return Study.of(self, cohort, review_log, self._fitted)
 
     def _refits(self, study: Study) -> Refits:
-        """They are reused only under the key of their content, so edited labels are always fitted again."""
-        for known in self._fitted and self._fitted.refits, self._latest_refits:
-            if known and known.key == study.key:
-                return known
-        self._latest_refits = study.refit()
-        return self._latest_refits
+        if self._fitted and (stored := self._fitted.refits) and stored.key == study.key:
+            return stored
+        return self._reused("refits", study.key, study.refit)
 
+    def _held_out_refits(self, study: Study) -> Refits:
+        fitted = self._fitted
+        if fitted is None or not is_new_site(fitted, study):
+            return self._refits(study)
+        if (transfer := Transfer(self._cross_validated(), study)).too_good:
+            return self._refits(study)
+        return transfer.refits(self._refits(study) if study.records.has_both_classes else None)
 
-def load(path: StrPath) -> SAMGEP:
-    """Read a model. No code in the file is run.
-
-    Args:
-        path: A file that `SAMGEP.save` or `samgep fit` wrote, with this release or an earlier one.
-
-    Returns:
-        The fitted model.
-    """
-    fitted = _file.read(path)
-    try:
-        model = (SAMGEP.paper if fitted.published else SAMGEP)(**fitted.parameters)
-    except TypeError as error:
-        raise InputError(f"{path} is damaged ({error}).") from None
-    if fitted.own_embeddings:
-        model.embeddings = pd.DataFrame(fitted.vectors, index=list(fitted.encoding.features))
-    model._fitted = fitted
-    return model
-
-
-def cross_fit(model: SAMGEP, cohort: Cohort) -> Posterior:
-    """The distribution of paths behind `SAMGEP.held_out`.
-
-    Args:
-        model: Fitted or not.
-        cohort: All patients, with labels where a chart was reviewed.
-
-    Returns:
-        Every patient's `Posterior`, made without that patient's labels, in the cohort's sorted order.
-    """
-    study = model._study(cohort)
-    return model._refits(study).posterior(study.encoding.encode(cohort), study.cohort_fold)
+    def _reused(self, name: str, key: str, work: Callable[[], Result]) -> Result:
+        """The latest result, if its `key` is the same. Keys hash the content, so none is ever stale."""
+        if name not in self._latest or self._latest[name][0] != key:
+            result = work()
+            self._latest = {**self._latest, name: (key, result)}
+        return self._latest[name][1]

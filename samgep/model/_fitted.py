@@ -1,7 +1,7 @@
 """All that a fit leaves behind, and all that a model file holds. None of it is a patient's id or row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,10 +12,12 @@ from samgep._arrays import Floats
 from samgep._errors import InputError
 from samgep._progress import quiet, track
 from samgep.data import Cohort
+from samgep.estimate import implied_labels
 from samgep.model._blend import Blend
+from samgep.model._codes import Codes, Usage
 from samgep.model._cross_fit import Refits
 from samgep.model._encoding import Encoding
-from samgep.model._labels import implied_labels
+from samgep.model._seen import Seen
 from samgep.model.members import Records
 
 OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
@@ -35,6 +37,7 @@ class Size:
     labelled_rows: int
     case_rows: int
     weighted: bool = False
+    one_label_charts: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,16 @@ class Score:
     estimate: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Site:
+    """The cohort whose charts recalibrated a model, and the cross-validated performance there."""
+
+    size: Size
+    usage: Usage
+    seen: Seen
+    scores: tuple[Score, ...]
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,10 @@ class Fitted:
         scores: The cross-validated performance; None until it is first asked for.
         refits: The blends behind the scores, kept so that estimates need not fit them again.
         drawn_seed: The seed that was used, where `random_state` is None.
+        columns: What the training table called its patient, time, label and utilization.
+        usage: How often each feature occurred. Format 1 does not have it.
+        seen: What recognises the reviewed patients. Format 1 does not have it.
+        site: Where the model was recalibrated, if it was.
     """
 
     published: bool
@@ -70,18 +87,23 @@ class Fitted:
     scores: tuple[Score, ...] | None = None
     refits: Refits | None = None
     drawn_seed: int = 0
+    columns: dict[str, str] = field(default_factory=dict)
+    usage: Usage | None = None
+    seen: Seen | None = None
+    site: Site | None = None
 
-    def predict(
-        self, cohort: Cohort, given_labels: bool = False, past_only: bool = False, member: str | None = None
-    ) -> pd.DataFrame:
-        def outputs(part: Cohort, _: slice) -> Floats:
-            return self.blend.outputs(self.records(part, given_labels, past_only), past_only, member)
+    @property
+    def validated(self) -> bool:
+        """Whether any chart went into it."""
+        return bool(self.size.labelled_rows or self.site)
 
-        check_cohort(cohort)
-        return prediction_table(cohort, in_parts(cohort, outputs))
+    @property
+    def codes(self) -> Codes:
+        usage = self.site.usage if self.site else self.usage
+        return Codes(self.encoding.features, self.blend.feature_weights, usage)
 
     def records(self, cohort: Cohort, given_labels: bool = False, past_only: bool = False) -> Records:
-        check_cohort(cohort)
+        """From a cohort with the model's features, as `Codes.aligned` gives it."""
         labels = np.full(cohort.n_rows, np.nan)
         if given_labels:
             labels = implied_labels(cohort, self.parameters["phenotype"] == "onset")
@@ -94,17 +116,16 @@ def prediction_table(cohort: Cohort, outputs: Floats) -> pd.DataFrame:
     return cohort.table(**dict(zip(OUTPUTS, outputs.T, strict=True)))
 
 
-def in_parts(cohort: Cohort, predict: Callable[[Cohort, slice], Floats]) -> Floats:
-    """The rows that `predict` gives for each run of patients, which it gets as a cohort and as positions."""
+def parts_of(cohort: Cohort) -> Iterator[tuple[Cohort, slice]]:
+    """Runs of patients, each as a cohort and as positions."""
     count = min(-(-cohort.n_rows // PART_ROWS), MOST_PARTS)
     if count == 1:
-        return predict(cohort, slice(None))
+        yield cohort, slice(None)
+        return
     cuts = np.unique(np.searchsorted(cohort.offsets, np.linspace(0, cohort.n_rows, count + 1)))
-    parts = []
     for start, stop in track(list(pairwise(cuts)), "Predicting"):
         with quiet():
-            parts.append(predict(cohort.select(cohort.patients[start:stop]), slice(start, stop)))
-    return np.concatenate(parts)
+            yield cohort.select(cohort.patients[start:stop]), slice(start, stop)
 
 
 def check_cohort(cohort: object) -> None:
@@ -112,3 +133,5 @@ def check_cohort(cohort: object) -> None:
         raise InputError(
             f"Expected a Cohort, not {type(cohort).__name__}. Make one with samgep.Cohort(frame)."
         )
+    if not cohort.features:
+        raise InputError("The table has no feature columns, and the model needs some.")

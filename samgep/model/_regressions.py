@@ -50,7 +50,9 @@ def predict_with_fits(
         states=replace(ours.states, initial=states[0], transition=states[1]),
         emission=Emission.of(*emission),
     )
-    return prediction_table(cohort, theirs.with_ar_scale(ar_scale).posterior(fitted.records(cohort)).outputs)
+    return prediction_table(
+        cohort, theirs.with_ar_scale(ar_scale).posterior(fitted.records(fitted.codes.aligned(cohort))).outputs
+    )
 
 
 def _require(same: bool) -> None:

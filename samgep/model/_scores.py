@@ -1,8 +1,11 @@
 """The cross-validated performance of the blend and of each member."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from samgep._arrays import Floats
+from samgep.model._chart_labels import last_rows
 from samgep.model._cross_fit import Refits
 from samgep.model._fitted import Score
 from samgep.model._study import Study
@@ -21,10 +24,19 @@ def cross_validated_scores(study: Study, refits: Refits, members: list[str]) -> 
     records, fold = study.records.of_patients(patients), study.fold[patients]
     if not records.has_both_classes:
         return ()
+    labels, by_then = records.labels, np.zeros(records.n_rows, dtype=bool)
+    if study.answers is not None:
+        # A chart with one label is scored once, by the chance of the phenotype by its last row.
+        covered = ~np.isnan(study.answers[study.records.rows_of(patients)])
+        last = last_rows(covered, records.offsets)
+        by_then[last[last >= 0]] = True
+        labels = np.where(by_then | (last < 0)[records.row_patient], labels, np.nan)
+    records = replace(records, labels=labels)
     names = [name for name in members if refits.has(name)]
 
     def score(member: str | None) -> list[Score]:
-        probability = refits.posterior(records, fold, member).probability
+        posterior = refits.posterior(records, fold, member)
+        probability = np.where(by_then, posterior.cumulative_probability, posterior.probability)
         table = _with_intervals(records, probability, study.chart_weights[patients], study.seed)
         return [
             Score(member or "blend", name, *row) for name, row in zip(METRICS, table.tolist(), strict=True)

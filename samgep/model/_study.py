@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -10,20 +11,28 @@ import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, seed_of
+from samgep.chain import Posterior
 from samgep.data import Cohort
+from samgep.estimate import implied_labels
 from samgep.model._blend import Blend
+from samgep.model._chart_labels import ChartLabels, chart_answers, last_rows
 from samgep.model._codec import as_stored
+from samgep.model._codes import Usage
 from samgep.model._cross_fit import FOLDS, Recipe, Refits
 from samgep.model._encoding import Encoding
-from samgep.model._fitted import Fitted, Size, check_cohort, in_parts, prediction_table
-from samgep.model._labels import implied_labels, require_both_classes
+from samgep.model._fitted import Fitted, Size, check_cohort, parts_of, prediction_table
+from samgep.model._labels import require_both_classes
 from samgep.model._method import Method
+from samgep.model._seen import Seen
 from samgep.model._threads import in_parallel, serial_blas
 from samgep.model.members import Problem, Records
 from samgep.sampling import Design, LogSource, review_design
 from samgep.stats import deal_folds
 
 MAX_FEATURES = 5_000
+DATE = r"\d{4}-\d\d-\d\d|\d\d?[/.-]\d\d?[/.-]\d{4}"
+# Even a tiny cohort may have this many categories without their being ids.
+FEW_LEVELS = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Study:
     """A fit learns from the `sampled` patients: every reviewed one, and a bounded sample of the others.
 
     `records` and `chart_weights` are theirs. A chart's weight is 0 if the design did not draw it.
+    `answers` are those of charts with one label, by row.
     """
 
     method: Method
@@ -40,11 +50,18 @@ class Study:
     problem: Problem
     records: Records
     chart_weights: Floats
+    answers: Floats | None
     seed: int
+    fitted: Fitted | None
 
     @classmethod
     def of(
-        cls, method: Method, cohort: Cohort, review_log: LogSource | None, fitted: Fitted | None = None
+        cls,
+        method: Method,
+        cohort: Cohort,
+        review_log: LogSource | None,
+        fitted: Fitted | None = None,
+        allow_absent_codes: bool = False,
     ) -> "Study":
         """With the encoding, embeddings and seed of a `fitted` model, or else with its own."""
         # A copy, so that settings changed after the fit do not reach its cross-validation.
@@ -52,13 +69,14 @@ class Study:
         method._check_settings()
         _check_size(cohort)
         seed = fitted.drawn_seed if fitted and method.random_state is None else seed_of(method.random_state)
-        if method._needs_both_classes:
-            require_both_classes(cohort.labels)
+        if fitted is None:
+            _refuse_identifying_covariates(cohort)
         design = review_design(cohort, review_log)
         if fitted is None:
             design.check_features()
         sampled = _sampled(cohort, design.read, method._unlabelled_rows, seed)
         sample = cohort if sampled.all() else cohort.select(cohort.patients[sampled])
+        sample = fitted.codes.aligned(sample, allow_absent_codes) if fitted else sample
         with serial_blas():
             encoding = fitted.encoding if fitted else method._encoding(cohort)
             problem = method._problem(encoding, fitted.vectors if fitted else method._vectors(sample))
@@ -66,9 +84,26 @@ class Study:
         weights = _chart_weights(design)[sampled]
         # A chart that the design did not draw still teaches, but stands for no one else.
         taught = np.where(weights > 0, weights, weights[weights > 0].min(initial=1.0))
-        labels = implied_labels(sample, problem.onset).copy()
+        answers = chart_answers(sample, single_onset_labels=problem.onset and not method._published)
+        labels = _row_labels(sample, answers, problem.onset)
         records = replace(records, labels=labels, weights=taught[records.row_patient])
-        return cls(method, copy.copy(cohort), sampled, encoding, problem, records, weights, seed)
+        return cls(
+            method, copy.copy(cohort), sampled, encoding, problem, records, weights, answers, seed, fitted
+        )
+
+    @cached_property
+    def _chart_labels(self) -> ChartLabels | None:
+        return (
+            None if self.answers is None else ChartLabels.of(self.records, self.answers, self.problem.onset)
+        )
+
+    def completed(self, records: Records) -> Records:
+        """`records`, which are this study's less some labels, with the cases of one-label charts placed."""
+        return self._chart_labels.completed(records) if self._chart_labels else records
+
+    def require_labels(self) -> None:
+        if self.method._needs_both_classes:
+            require_both_classes(self.records.labels)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -86,20 +121,23 @@ class Study:
             records.counts.indices.astype(np.int32),
             records.counts.indptr.astype(int),
         )
-        for array in (*arrays, *cells, self.problem.vectors):
+        for array in (
+            *arrays,
+            *cells,
+            self.problem.vectors,
+            np.empty(0) if self.answers is None else self.answers,
+        ):
             digest.update(np.ravel(array).data)
         return digest.hexdigest()
 
     def blend(self) -> Blend:
         """Fitted to all the labels. Its members still hold the data of their regressions."""
+        self.require_labels()
         with serial_blas():
-            return self.recipe.fit(self.records, np.random.default_rng(self.seed))
+            return self.recipe.fit(self.completed(self.records), np.random.default_rng(self.seed))
 
     def fit(self) -> Fitted:
-        method, records = self.method, self.records
-        marks = records.reviewed, records.is_labelled, records.labels == 1
-        reviewed, labelled, cases = (int(mark.sum()) for mark in marks)
-        weighted = len(np.unique(self.chart_weights[records.reviewed])) > 1
+        method = self.method
         return Fitted(
             published=method._published,
             parameters=method._stored_settings(),
@@ -107,9 +145,35 @@ class Study:
             encoding=self.encoding,
             vectors=self.problem.vectors,
             blend=as_stored(self.blend()),
-            size=Size(self.cohort.n_patients, self.cohort.n_rows, reviewed, labelled, cases, weighted),
+            size=self.size,
             drawn_seed=self.seed,
+            columns={role: str(name) for role, name in self.cohort.columns.items() if name},
+            usage=Usage.of(self.records),
+            seen=self.seen(),
         )
+
+    @property
+    def size(self) -> Size:
+        records = self.records
+        answered = (
+            np.zeros(0) if self.answers is None else last_rows(~np.isnan(self.answers), records.offsets) >= 0
+        )
+        marks = records.reviewed, records.is_labelled, records.labels == 1, answered
+        reviewed, labelled, cases, one_label = (int(mark.sum()) for mark in marks)
+        weighted = len(np.unique(self.chart_weights[records.reviewed])) > 1
+        return Size(
+            self.cohort.n_patients, self.cohort.n_rows, reviewed, labelled, cases, weighted, one_label
+        )
+
+    def seen(self) -> Seen:
+        return Seen.of(self._aligned(self._reviewed) if self.records.reviewed.any() else None)
+
+    @cached_property
+    def _reviewed(self) -> Cohort:
+        return self.cohort.select(self.cohort.patients[self.sampled][self.records.reviewed])
+
+    def _aligned(self, part: Cohort) -> Cohort:
+        return self.fitted.codes.aligned(part, allow_absent=True) if self.fitted else part
 
     @cached_property
     def fold(self) -> Ints:
@@ -130,34 +194,57 @@ class Study:
 
     def refit(self) -> Refits:
         """Fit again without the labels of each fold in turn."""
+        self.require_labels()
         recipe, (fold, rng) = self.recipe, self._deal()
         trainings = [self.records.without_labels_of(fold == number) for number in range(fold.max() + 1)]
         usable = [training.has_both_classes or not self.method._needs_both_classes for training in trainings]
         if not all(usable):
             return Refits(self.key, ())
+        with serial_blas():
+            trainings = [self.completed(training) for training in trainings]
         jobs = [(training, recipe.own_generator(training, rng)) for training in trainings]
         blends = in_parallel(lambda job: as_stored(recipe.fit(*job)), jobs, "Cross-validation")
         return Refits(self.key, tuple(blends))
 
-    def held_out(self, refits: Refits) -> pd.DataFrame:
-        """Every patient's predictions, by the refit of their fold."""
-
-        def predict(part: Cohort, patients: slice) -> Floats:
-            records = (
-                self.records if self.sampled.all() and part is self.cohort else self.encoding.encode(part)
-            )
-            return refits.posterior(records, self.cohort_fold[patients]).outputs
-
-        return prediction_table(self.cohort, in_parts(self.cohort, predict))
+    def held_out(self, refits: Refits) -> Iterator[Posterior]:
+        """Every patient's posterior by the refit of their fold, for one run of patients after another."""
+        if self.sampled.all():
+            yield refits.posterior(self.records, self.fold)
+            return
+        for part, patients in parts_of(self.cohort):
+            yield refits.posterior(self.encoding.encode(self._aligned(part)), self.cohort_fold[patients])
 
     def cross_validated(self, refits: Refits, member: str | None = None) -> pd.DataFrame:
-        """The same for the reviewed patients alone."""
+        """The predictions for the reviewed patients alone."""
         reviewed = self.records.reviewed
         if not reviewed.any():
             require_both_classes(self.records.labels)
         posterior = refits.posterior(self.records.of_patients(reviewed), self.fold[reviewed], member)
-        patients = self.cohort.patients[self.sampled][reviewed]
-        return prediction_table(self.cohort.select(patients), posterior.outputs)
+        return prediction_table(self._reviewed, posterior.outputs)
+
+
+def _row_labels(cohort: Cohort, answers: Floats | None, onset: bool) -> Floats:
+    """Until a one-label case is placed, its label stands on the last row that the answer covers."""
+    labels = cohort.labels.copy()
+    if answers is not None:
+        labels[answers == 0] = 0
+        last = last_rows(answers == 1, cohort.offsets)
+        labels[last[last >= 0]] = 1
+    return implied_labels(cohort.replaced(labels=labels), onset)
+
+
+def _refuse_identifying_covariates(cohort: Cohort) -> None:
+    """A category's levels go into the model file."""
+    for name, column in cohort.baseline.items():
+        if column.dtype.kind in "biuf":
+            continue
+        levels = pd.Series(column.unique()).astype(str)
+        dates = column.dtype.kind == "M" or levels.str.match(DATE).all()
+        if dates or len(levels) > max(cohort.n_patients / 2, FEW_LEVELS):
+            raise InputError(
+                f"Covariate {name!r} looks like {'a date' if dates else 'an id'}, and its values would be "
+                "stored in the model. Leave it out, or give a number such as the age in its place."
+            )
 
 
 def _sampled(cohort: Cohort, reviewed: Bools, most_rows: int, seed: int) -> Bools:

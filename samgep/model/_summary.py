@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import pandas as pd
 
-from samgep.model._fitted import Fitted
+from samgep.model._fitted import Fitted, Size
 
 SHOWN_FEATURES = 10
 NOT_VALIDATED = (
@@ -23,7 +23,8 @@ class Summary:
         performance: `member, metric, estimate, low, high`: cross-validated over reviewed patients,
             tuning included, with 95% bootstrap intervals.
         members: `member, weight`: the shares of the blend.
-        feature_weights: `feature, weight, transform`, largest in size first.
+        feature_weights: `feature, weight, transform, contribution`, the largest contribution first. That is
+            the feature's share of the score: its weight times its spread, squared, over the sum of these.
         coefficients: `member, block, term, estimate`. Time is in periods.
         tuning: `setting, value, source`.
         convergence: `part, converged, detail`.
@@ -48,7 +49,7 @@ class Summary:
                 :, 1:
             ],
             "Members": self.members.assign(auc=self.members["member"].map(aucs)),
-            "Largest feature weights": self.feature_weights.head(SHOWN_FEATURES),
+            "Features that contribute most": self.feature_weights.head(SHOWN_FEATURES),
             "State coefficients (log odds)": coefficients[states].iloc[:, 1:],
             "Tuning": self.tuning,
             "Convergence": self.convergence,
@@ -57,6 +58,7 @@ class Summary:
             f"{title}\n"
             + (table.to_string(index=False, float_format="{:.3f}".format) if len(table) else "too few labels")
             for title, table in tables.items()
+            if len(table) or title.startswith("Cross")
         ]
         return "\n\n".join([self.description, *sections])
 
@@ -72,7 +74,8 @@ def summarise(fitted: Fitted) -> Summary:
     return Summary(
         _description(fitted),
         pd.DataFrame(
-            map(astuple, fitted.scores or ()), columns=["member", "metric", "estimate", "low", "high"]
+            map(astuple, (fitted.site or fitted).scores or ()),
+            columns=["member", "metric", "estimate", "low", "high"],
         ),
         pd.DataFrame(blend.shares.items(), columns=["member", "weight"]),
         _features(fitted),
@@ -86,17 +89,27 @@ def _description(fitted: Fitted) -> str:
     size, title = fitted.size, "SAMGEP as published" if fitted.published else "SAMGEP"
     lines = [
         f"{title}, {fitted.parameters['phenotype']} phenotype: {size.patients:,} patients, "
-        f"{size.rows:,} rows, {len(fitted.encoding.features):,} features.",
-        f"Labels: {size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, "
-        f"{size.case_rows:,} of them 1."
-        if size.labelled_rows
-        else NOT_VALIDATED,
+        f"{size.rows:,} rows, {len(fitted.encoding.features):,} features."
     ]
-    if size.weighted:
-        lines.append("Charts are weighted by the review log.")
+    if size.labelled_rows:
+        lines.append(f"Labels: {_charts(size)}")
+    if fitted.site:
+        lines.append(f"Recalibrated, and scored, at a new site: {_charts(fitted.site.size)}")
+    if not fitted.validated:
+        lines.append(NOT_VALIDATED)
     if fitted.encoding.derives_utilization:
         lines.append("Utilization is each patient's mean total count per period.")
     return "\n".join(lines)
+
+
+def _charts(size: Size) -> str:
+    words = f"{size.reviewed_patients:,} patients, {size.labelled_rows:,} rows, {size.case_rows:,} of them 1."
+    if size.one_label_charts:
+        words = (
+            f"{size.reviewed_patients:,} patients. {size.one_label_charts:,} have one label for the chart, "
+            "and are scored by it: no chart confirms when the model says that it happened."
+        )
+    return f"{words} They are weighted by the review log." if size.weighted else words
 
 
 def _features(fitted: Fitted) -> pd.DataFrame:
@@ -106,10 +119,12 @@ def _features(fitted: Fitted) -> pd.DataFrame:
         {
             "feature": encoding.features,
             "weight": fitted.blend.feature_weights,
+            "contribution": fitted.codes.contribution,
             "transform": np.where(encoding.logged, logged, "none"),
         }
     )
-    return table.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
+    table = table.sort_values(["contribution", "weight"], key=abs, ascending=False, ignore_index=True)
+    return table[["feature", "weight", "transform", "contribution"]]
 
 
 def _convergence(fitted: Fitted) -> list[tuple[str, bool, str]]:

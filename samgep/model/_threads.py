@@ -12,6 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 from samgep._progress import quiet, track
 
+# Each thread holds a block of rows, and more than this would only wait for Python's lock.
+MOST_THREADS = 16
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _controller = cache(ThreadpoolController)
@@ -35,17 +37,25 @@ def one_core() -> Iterator[None]:
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """`work` of each item, in order, with progress. The variable NUMBA_NUM_THREADS limits the cores."""
+    return list(each_in_parallel(work, items, description))
+
+
+def each_in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> Iterator[Result]:
+    """The same, one result at a time."""
 
     def alone(item: Item) -> Result:
         with quiet(), one_core():
             return work(item)
 
-    cores = 1 if _on_one_core.get() else min(numba.config.NUMBA_NUM_THREADS, len(items))  # type: ignore[attr-defined]
+    cores = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS, len(items))  # type: ignore[attr-defined]
     with serial_blas():
-        if cores <= 1:
-            return [alone(item) for item in track(items, description)]
+        if cores <= 1 or _on_one_core.get():
+            yield from map(alone, track(items, description))
+            return
         pool = ThreadPoolExecutor(cores)
         try:
-            return list(track(pool.map(alone, items), description, len(items)))
+            yield from track(pool.map(alone, items), description, len(items))
         finally:
             pool.shutdown(cancel_futures=True)

@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
@@ -102,3 +104,44 @@ def test_long_records_do_not_underflow():
     assert_allclose(chain.exact().probability, independent, atol=1e-10)
     assert_allclose(chain.past_only()[:, 0], independent, atol=1e-10)
     assert_allclose(chain.window(evidence[:, 0].copy()).probability, independent, atol=1e-10)
+
+
+@st.composite
+def labelled_chains(draw):
+    """Records of any lengths and potentials, with labels that some path can have."""
+    offsets = np.cumsum([0, *draw(st.lists(st.integers(1, 5), min_size=1, max_size=3))])
+    rows = int(offsets[-1])
+    potentials = draw(arrays(float, (rows, 2, 2), elements=st.floats(-40, 40)))
+    path, known = (draw(arrays(bool, rows)) for _ in range(2))
+    if draw(st.booleans()):
+        potentials[:, 1, 0] = -np.inf
+        path = np.concatenate([np.sort(part) for part in np.split(path, offsets[1:-1])])
+    return Chain(offsets, potentials), np.where(known, path, np.nan)
+
+
+quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+
+
+@quick
+@given(labelled_chains())
+def test_any_chain_matches_enumeration_and_keeps_its_labels(case):
+    chain, labels = case[0].clamped(case[1]), case[1]
+    records = np.split(chain.log_potentials, chain.offsets[1:-1])
+    posterior, known = chain.exact(), ~np.isnan(labels)
+    assert_allclose(summaries(posterior), np.hstack([outputs(record) for record in records]), atol=1e-9)
+    assert_allclose(posterior.probability[known], labels[known], atol=1e-12)
+    last = chain.offsets[1:] - 1
+    assert_allclose(chain.past_only()[last], posterior.outputs[last], atol=1e-9)
+
+
+@quick
+@given(labelled_chains(), st.floats(-500, 500))
+def test_a_posterior_ignores_constants_and_survives_being_made_a_chain(case, constant):
+    chain = case[0]
+    posterior = chain.exact()
+    shifted = Chain(chain.offsets, chain.log_potentials + constant)
+    for other in shifted, Chain.of(posterior):
+        assert_allclose(other.exact().outputs, posterior.outputs, atol=1e-9)
+    assert_allclose(
+        chain.with_probability(posterior.probability).probability, posterior.probability, atol=1e-9
+    )

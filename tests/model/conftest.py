@@ -40,6 +40,13 @@ def model(estimator, tables):
 
 
 @pytest.fixture(scope="session")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model.samgep"
+    model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
 def draw_mgp():
     """Draws from the Markov Gaussian process itself, with independent dimensions unless `mixing` is given."""
 

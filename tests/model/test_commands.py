@@ -13,7 +13,8 @@ def test_fit_then_predict_equals_the_library(run_cli, train, test, tmp_path, opt
     status, output, _ = run_cli("fit", tmp_path / "train.csv", "--out", tmp_path / "fit", *columns, *options)
     assert status == 0 and "Cross-validated performance" in output
     files = tmp_path / "fit/model.samgep", tmp_path / "new.parquet"
-    assert run_cli("predict", *files, "--out", tmp_path / "new.csv", *columns)[0] == 0
+    # The model remembers the columns' names.
+    assert run_cli("predict", *files, "--out", tmp_path / "new.csv")[::2] == (0, "")
 
     model = (samgep.SAMGEP.paper if options else samgep.SAMGEP)().fit(samgep.Cohort(train))
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), model.predict(samgep.Cohort(test)))

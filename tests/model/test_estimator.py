@@ -251,7 +251,11 @@ def test_the_summary_is_cross_validated(estimator, model, train):
     evaluated = samgep.evaluate(Cohort(reviewed), model.cross_validated_).set_index("metric")
     blend = summary.performance.query("member == 'blend'").set_index("metric")[evaluated.columns]
     assert_allclose(blend, evaluated.loc[blend.index])
-    assert (summary.feature_weights["feature"].head(6) <= "f006").sum() >= 3
+    features = summary.feature_weights
+    assert (features["feature"].head(6) <= "f006").sum() >= 3
+    assert features["contribution"].is_monotonic_decreasing and features[
+        "contribution"
+    ].sum() == pytest.approx(1)
     noise = train.assign(label=train["label"] * 0 + np.random.default_rng(0).integers(2, size=len(train)))
     assert estimator().fit(Cohort(noise)).summary().performance["estimate"].iloc[0] < 0.57
 

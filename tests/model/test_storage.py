@@ -17,13 +17,6 @@ from samgep import Cohort, InputError
 RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.fixture(scope="session")
-def saved(model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("saved") / "model.samgep"
-    model.save(path)
-    return path
-
-
 def rewritten(path, target, name, change):
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as changed:
         for entry in source.namelist():

@@ -8,6 +8,7 @@ from samgep.model.members._emission import Emission, emission_data
 from samgep.model.members._forest import Forest
 from samgep.model.members._gaussian_process import GaussianProcess, Projection
 from samgep.model.members._member import NOT_STORED, Member, Regression
+from samgep.model.members._recalibrated import Recalibrated
 from samgep.model.members._records import Records
 from samgep.model.members._semi_supervised import fit_semi_supervised
 from samgep.model.members._states import StateForm, States
@@ -26,6 +27,7 @@ __all__ = [
     "Member",
     "Problem",
     "Projection",
+    "Recalibrated",
     "Records",
     "Regression",
     "StateForm",

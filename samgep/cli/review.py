@@ -160,7 +160,7 @@ def _add_labels(
     if out is None:
         raise InputError("With --filled, name the labelled table to write, as in --out labelled.parquet.")
     check_output(out, lambda path: True, table, *sheets, review.find(table))
-    cohort = review.read_for(None, table, columns, names)
+    cohort = read_cohort(table, *columns, names)
     if log := review.find(table):
         cohort = cohort.with_review_log(review_design(cohort, log).log)
     for sheet in sheets:

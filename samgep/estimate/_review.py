@@ -15,7 +15,7 @@ from samgep.estimate._covariates import Names
 from samgep.estimate._influence import TINY, Aim, expected_influence
 from samgep.estimate.follow_up import Length
 from samgep.predictions import Predictions, Predictor, match_predictions, read_predictions
-from samgep.sampling import Design, LogSource, draw_round, read_log, review_design
+from samgep.sampling import Design, LogSource, draw_round, log_of, review_design
 
 Strategy = Literal["random", "informed"]
 # Every chart keeps this share of an equal chance, which bounds its weight where the model is sure and wrong.
@@ -87,15 +87,13 @@ def next_charts(
         raise InputError(
             "terms go with the target rate_ratio or hazard_ratio, and time with cumulative_incidence."
         )
-    design = review_design(cohort, review_log)
-    source = cohort.review_log if review_log is None else review_log
-    log = None if source is None else read_log(source, cohort)
+    log = log_of(cohort, review_log)
 
     def scores() -> Floats:
         if strategy == "random" or model is None:
             return np.ones(cohort.n_patients)
         predictions = _predictions(model, cohort)
-        if not _is_calibrated(predictions, cohort, design):
+        if not _is_calibrated(predictions, cohort, review_design(cohort, log)):
             predictions = _as_ranking(predictions, cohort)
         aims = DEFAULT_TARGETS if target is None else (target,)
         variances = (

@@ -7,6 +7,7 @@ from samgep.sampling._log import (
     answers as answers,
     has_event as has_event,
     has_labels as has_labels,
+    log_of as log_of,
     patient_positions as patient_positions,
     read_log as read_log,
 )

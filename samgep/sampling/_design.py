@@ -11,7 +11,7 @@ from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.sampling import _guards
 from samgep.sampling._charts import Charts
-from samgep.sampling._log import LogSource, has_labels, read_log
+from samgep.sampling._log import LogSource, has_labels, log_of
 from samgep.sampling._rounds import Round, rounds_of
 
 
@@ -153,9 +153,4 @@ def review_design(cohort: Cohort, review_log: LogSource | None = None) -> Design
         >>> samgep.sampling.review_design(samgep.Cohort(frame), log).weights
         array([2., 4., 0., 0., 0., 0.])
     """
-    if not isinstance(cohort, Cohort):
-        raise InputError(
-            f"Expected a Cohort, not {type(cohort).__name__}. Make one with samgep.Cohort(frame)."
-        )
-    source = cohort.review_log if review_log is None else review_log
-    return Design(cohort, None if source is None else read_log(source, cohort))
+    return Design(cohort, log_of(cohort, review_log))

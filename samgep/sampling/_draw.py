@@ -55,8 +55,9 @@ def _remaining(cohort: Cohort, log: pd.DataFrame, charts: int) -> Ints:
     last = log[(log["round"] == log["round"].max()) & (log.index >= 0)]
     if len(last) and not has_labels(cohort)[last.index].any():
         raise InputError(
-            f"No chart of review round {last['round'].iloc[0]} has a label yet. Add its labels to the "
-            "cohort first, or delete that round's rows from the review log."
+            f"No chart of review round {last['round'].iloc[0]} has a label yet. Add its labels first, as "
+            "with `samgep review --filled`, and draw from the labelled table. Or delete that round's rows "
+            "from the review log."
         )
     return pool
 

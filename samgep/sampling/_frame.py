@@ -2,12 +2,13 @@
 
 The log records the frame's size and a sketch of its ids, which names no patient. Each id falls in one of as
 many slots as the frame has patients, and the sketch says which of the first 256 slots are filled. A patient
-who falls in an empty one was not in the frame. That finds 97% of the tables in which one patient in 25 is
-new, and never objects to a part of the frame.
+who falls in an empty one was not in the frame. A table that is larger than the frame is known by its size.
+Of the others, this finds 97% of those with 250 patients or more of whom one in 25 is new, and never objects
+to a part of the frame.
 """
 
 from collections.abc import Iterable
-from zlib import crc32
+from hashlib import blake2b
 
 import numpy as np
 
@@ -20,7 +21,8 @@ SKETCH = rf"f[0-9a-f]{{{SLOTS // 4}}}"
 
 
 def id_hashes(ids: Iterable[str]) -> Ints:
-    return np.array([crc32(text.encode()) for text in ids], dtype=np.int64)
+    digests = b"".join(blake2b(text.encode(), digest_size=4).digest() for text in ids)
+    return np.frombuffer(digests, "<u4").astype(np.int64)
 
 
 def frame_columns(hashes: Ints, drawn: int) -> dict[str, object]:

@@ -42,6 +42,16 @@ def id_texts(cohort: Cohort) -> pd.Series:
     return read_table(pd.DataFrame({"patient": cohort.patients}), {"patient": "id"})["patient"].astype(str)
 
 
+def log_of(cohort: Cohort, review_log: LogSource | None) -> pd.DataFrame | None:
+    """The log that is given, or else the cohort's own, as `read_log` returns it."""
+    if not isinstance(cohort, Cohort):
+        raise InputError(
+            f"Expected a Cohort, not {type(cohort).__name__}. Make one with samgep.Cohort(frame)."
+        )
+    source = cohort.review_log if review_log is None else review_log
+    return None if source is None else read_log(source, cohort)
+
+
 def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
     """The checked log, with any notes beside it, indexed by position in the cohort.
 

@@ -59,7 +59,8 @@ def summarise(trials: pd.DataFrame, rate: float, random_error: float) -> str:
     return (
         f"{len(trials)} trials, {len(trials) - len(done)} refused; {done['cases'].mean():.1f} cases read\n"
         f"Mean squared error over that of random charts alone: {ratios.mean():.3f} (se {ratios.sem():.3f})\n"
-        f"Coverage: {covered.mean():.1%} (se {covered.sem():.1%}); bias {done['estimate'].mean() / rate - 1:+.1%}"
+        f"Coverage: {covered.mean():.1%} (se {covered.sem():.1%})\n"
+        f"Bias: {done['estimate'].mean() / rate - 1:+.1%}"
     )
 
 

@@ -1,6 +1,6 @@
 """How good predictions are, weighted by the review design, with intervals over patients."""
 
-from samgep.metrics._calls import Share as Share
+from samgep.metrics._curves import calibration_bins as calibration_bins, roc_points as roc_points
 from samgep.metrics._evaluate import compare, evaluate, score
 from samgep.metrics._matching import beside_truth, scored_rows as scored_rows
 from samgep.metrics._members import cross_validate_members

@@ -127,11 +127,17 @@ def compare(
     def every_metric(weightings: Floats) -> Floats:
         return np.array([values for scorer in scorers for values in scorer(weightings).values()])
 
-    stacked = bootstrap(every_metric, weights, seed_of(random_state), replicates, scorers[0].n_cases)
+    seed = seed_of(random_state)
+    stacked = bootstrap(every_metric, weights, seed, replicates, scorers[0].n_cases)
     estimates, samples = (np.split(values, len(scorers)) for values in stacked)
     parts = {}
     for method, scorer, estimate, sample in zip(tables, scorers, estimates, samples, strict=True):
         own = _with_interval(estimate, sample, names)
+        unseen = scorer.with_unseen_case(
+            pd.DataFrame(sample.T, columns=names), np.random.default_rng([seed, 1])
+        )
+        low, high = percentile_limits(unseen.to_numpy().T)
+        own = own.assign(low=np.minimum(own["low"], low), high=np.maximum(own["high"], high))
         if len(weights) > 1:
             for name, share in scorer.shares.items():
                 own.loc[name, ["low", "high"]] = share.limits(weights)

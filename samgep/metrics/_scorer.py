@@ -10,6 +10,8 @@ from samgep.metrics._calls import call_shares
 from samgep.stats import Ranking, ratio
 
 DEFAULT_CUTOFF = 0.5
+# On average in a resample. With half a case, as in Jeffreys' prior, the AUC's interval covered 99%.
+UNSEEN_CASES = 0.25
 
 
 class Scorer:
@@ -79,6 +81,26 @@ class Scorer:
             metrics[name], metrics[f"{name}_gain"] = curve.area_and_gain(weights)
         metrics |= {name: share(weights) for name, share in self.shares.items()}
         return metrics | {"patient_auc": self._patient_ranking.areas(weights)[0]}
+
+    def with_unseen_case(self, samples: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        """The resampled metrics, had the review also met a case that the predictions miss.
+
+        Resampling cannot show such a case if the charts have none, which is likely when cases are few, and
+        likelier in a guided review. It weighs what a typical patient's chart does.
+        """
+        weights = self.weights
+        unseen = rng.gamma(UNSEEN_CASES, size=len(samples)) * (weights @ weights) / weights.sum()
+        rank = rng.random(len(samples))
+        cases, case_rows = (
+            self.shares[name].trials @ weights for name in ("patient_sensitivity", "sensitivity")
+        )
+        part = unseen / (cases + unseen)
+        return samples.assign(
+            auc=(1 - part) * samples["auc"] + part * rank,
+            patient_auc=(1 - part) * samples["patient_auc"] + part * rank,
+            average_precision=(1 - part) * samples["average_precision"],
+            brier=samples["brier"] + ratio(unseen * case_rows / cases, self._totals[-1] @ weights),
+        )
 
 
 def check_cutoff(cutoff: float | None, specificity: float | None) -> None:

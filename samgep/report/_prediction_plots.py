@@ -13,7 +13,7 @@ from samgep._arrays import Floats
 from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.data import Cohort
-from samgep.metrics import Share, beside_truth, scored_rows
+from samgep.metrics import beside_truth, calibration_bins, roc_points, scored_rows
 from samgep.report._figures import HEADLINE_METRICS, TRUTH, colour, panel, panels, plain, save_figure
 from samgep.sampling import LogSource
 from samgep.stats import auc
@@ -21,8 +21,6 @@ from samgep.stats import auc
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 Scored: TypeAlias = dict[str, pd.DataFrame]
 TRACKS_WITH_EVENTS, TRACKS = 4, 6
-# Most rows have probabilities near zero, so equal-sized bins would show nothing of the rest.
-CALIBRATION_EDGES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 SHARE_STILL_FOLLOWED = 0.05
 
 
@@ -112,10 +110,9 @@ def _roc(scored: Scored, ax: Axes | None = None) -> Figure:
     figure, ax = panel(ax)
     for number, (name, rows) in enumerate(scored.items()):
         labels, probability, weight = rows[["label", "probability", "weight"]].to_numpy().T
-        called = pd.DataFrame({"false": weight * (1 - labels), "true": weight * labels})
-        rates = called.groupby(-probability).sum().cumsum() / called.sum()
+        rates = roc_points(rows)
         title = f"{name}, AUC {auc(labels, probability, weight):.3f}"
-        ax.plot(np.append(0, rates["false"]), np.append(0, rates["true"]), color=colour(number), label=title)
+        ax.plot(rates["false"], rates["true"], color=colour(number), label=title)
     _unit_square(ax, "1 - specificity", "Sensitivity")
     ax.legend(loc="lower right", frameon=False)
     return figure
@@ -141,7 +138,7 @@ def plot_calibration(
 def _calibration(scored: Scored, ax: Axes | None = None) -> Figure:
     figure, ax = panel(ax)
     for number, (name, rows) in enumerate(scored.items()):
-        bins = _calibration_bins(rows)
+        bins = calibration_bins(rows)
         reach = np.abs(bins[["low", "high"]].to_numpy().T - bins["observed"].to_numpy())
         ax.errorbar(
             bins["predicted"],
@@ -156,16 +153,6 @@ def _calibration(scored: Scored, ax: Axes | None = None) -> Figure:
     _unit_square(ax, "Predicted probability", "Share of rows labelled 1")
     ax.legend(loc="upper left", frameon=False)
     return figure
-
-
-def _calibration_bins(rows: pd.DataFrame) -> pd.DataFrame:
-    bins = []
-    for _, band in rows.groupby(np.digitize(rows["probability"], CALIBRATION_EDGES)):
-        patients = band.groupby("patient")
-        share = Share(patients["label"].sum().to_numpy(), patients.size().to_numpy(float))
-        means = np.average(band[["probability", "label"]], axis=0, weights=band["weight"])
-        bins.append((*means, *share.limits(patients["weight"].first().to_numpy())))
-    return pd.DataFrame(bins, columns=["predicted", "observed", "low", "high"])
 
 
 def _unit_square(ax: Axes, across: str, up: str) -> None:

@@ -3,13 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
-from samgep.simulations._kinds import METRICS
 from statsmodels.stats.proportion import proportion_confint
 
 import samgep
 from samgep import report
-from samgep.report._prediction_plots import _calibration_bins
+from samgep.metrics import calibration_bins
 from samgep.simulations import GridResults
+from samgep.simulations._kinds import METRICS
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +67,7 @@ def test_cumulative_curves_are_kaplan_meier_and_the_mean_cumulative_count(cohort
 def test_calibration_intervals_are_wilsons_and_widen_when_rows_repeat_a_patient():
     rows = pd.DataFrame({"patient": range(50), "label": [1.0] * 15 + [0.0] * 35, "probability": 0.3})
     for table in (rows, pd.concat([rows] * 4, ignore_index=True)):
-        interval = _calibration_bins(table.assign(weight=1.0))[["low", "high"]].iloc[0].tolist()
+        interval = calibration_bins(table.assign(weight=1.0))[["low", "high"]].iloc[0].tolist()
         assert interval == pytest.approx(proportion_confint(15, 50, method="wilson"), abs=1e-4)
 
 

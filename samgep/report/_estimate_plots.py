@@ -1,7 +1,9 @@
-"""Estimated curves with their bands."""
+"""Estimated curves with their bands, and forest plots."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,8 +11,12 @@ from matplotlib.lines import Line2D
 
 from samgep._errors import InputError, listed
 from samgep.report._figures import colour, panel, panels, plain
+from samgep.report._effects import effect_axis, is_ratio, row_names
+from samgep.report._paper_tables import interval
+from samgep.report._units import Units
 
 CURVE_COLUMNS = ("time", "estimate", "low", "high")
+_AT_RISK_TOP, _LINE_POINTS = 44, 13  # below the axis
 LINES = {
     "corrected": ("-", "label-corrected"),
     "reviewed": ("--", "reviewed charts alone"),
@@ -18,16 +24,24 @@ LINES = {
 }
 
 
-def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumulative incidence") -> Figure:
+def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumulative incidence", at_risk: pd.DataFrame | None = None) -> Figure:
     """A table from `cumulative_incidence` or `mean_episodes`: a colour per group, a line per method.
 
-    The band is the label-corrected estimate's pointwise interval.
+    Args:
+        table: The curves. The band is the label-corrected estimate's pointwise interval.
+        ax: Where to draw. By default, a new figure.
+        ylabel: What the curves show.
+        at_risk: From `Analysis.at_risk` for the same groups, to print under the axis.
+
+    Returns:
+        The figure, with time in the cohort's calendar unit.
     """
     if missing := [name for name in CURVE_COLUMNS if name not in table]:
         raise InputError(f"This is not a curve: the table has no column {listed(missing)}.")
     figure, ax = panel(ax, (5.6, 4.0))
     by = [name for name in table if name not in (*CURVE_COLUMNS, "method", "se")]
-    table = table.assign(method=table.get("method", "corrected"))
+    units = Units.of_period(table.attrs.get("unit"))
+    table = table.assign(method=table.get("method", "corrected"), time=table["time"] * units.scale)
     keys = []
     for number, (values, group) in enumerate(
         table.groupby(by, sort=False, observed=True) if by else [((), table)]
@@ -69,14 +83,78 @@ def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumu
         ]
     if keys:
         ax.legend(*zip(*keys, strict=True), frameon=False, fontsize="small")
-    ax.set(xlabel="Time", ylabel=ylabel, ylim=(0, None))
+    ax.set(xlabel=units.axis, ylabel=ylabel, ylim=(0, None))
+    if at_risk is not None:
+        _print_at_risk(ax, at_risk.assign(time=at_risk["time"] * units.scale), by)
+    elif units.word and len(table) > 1:
+        ax.set_xticks(units.ticks(*np.array(ax.get_xlim()) / units.scale) * units.scale)
     return figure
 
 
+def _print_at_risk(ax: Axes, table: pd.DataFrame, by: list[str]) -> None:
+    def write(text: str, place: float, axis: str, line: int, **style: Any) -> None:
+        below = (0, -_AT_RISK_TOP - _LINE_POINTS * line)
+        ax.annotate(text, (place, 0), below, (axis, "axes fraction"), "offset points", annotation_clip=False, size="small", **style)
+
+    ax.set_xticks(table["time"].unique())
+    write("Patients at risk (estimated)", 0, "axes fraction", 0)
+    for number, (_, group) in enumerate(table.groupby(by, sort=False, observed=True) if by else [((), table)]):
+        for time, count in zip(group["time"], group["at_risk"], strict=True):
+            write(f"{count:,.0f}", time, "data", number + 1, ha="center", color=colour(number))
+
+
 def plot_estimates(incidence: pd.DataFrame, episodes: pd.DataFrame | None = None) -> Figure:
-    """Cumulative incidence beside the mean number of episodes."""
+    """Cumulative incidence beside the mean number of episodes.
+
+    Args:
+        incidence: From `cumulative_incidence`.
+        episodes: From `mean_episodes`.
+
+    Returns:
+        The figure.
+    """
     figure, axes = panels(1 if episodes is None else 2, 2, (5.0, 3.8))
     plot_curves(incidence, axes[0])
     if episodes is not None:
         plot_curves(episodes, axes[1], "Episodes per patient")
+    return figure
+
+
+def plot_forest(tables: pd.DataFrame | Sequence[pd.DataFrame], ax: Axes | None = None) -> Figure:
+    """Effects with their intervals, each table under its own description.
+
+    Args:
+        tables: One or more tables of ratios, such as `hazard_ratio` gives, or else of differences.
+        ax: Where to draw. By default, a new figure.
+
+    Returns:
+        The figure. Ratios are on a log scale.
+    """
+    tables = [tables] if isinstance(tables, pd.DataFrame) else list(tables)
+    if not tables or any(not {"estimate", "low", "high"} <= {*table} for table in tables):
+        raise InputError("A forest plot needs tables with the columns estimate, low and high.")
+    if len({*map(is_ratio, tables)}) > 1:
+        raise InputError("Ratios and differences have no scale in common: plot them apart.")
+    ratio, lines = is_ratio(tables[0]), sum(len(table) + 1 for table in tables)
+    figure, ax = panel(ax, (7.5, 0.9 + 0.32 * lines))
+    low, high, marks = effect_axis(tables, ratio)
+    beside, line, names = ax.get_yaxis_transform(), 0, {}
+    for table in tables:
+        heading = plain(table.attrs.get("description", ""))
+        ax.text(0, line, heading, transform=beside, weight="bold", va="center", size="small", backgroundcolor="white", in_layout=False)
+        for name, row in zip(row_names(table), table[["estimate", "low", "high"]].to_numpy(float), strict=True):
+            line += 1
+            names[line] = plain(name)
+            ax.plot(row[1:].clip(low, high), [line, line], color=colour(0))
+            ax.plot(row[0], line, "s", color=colour(0))
+            ax.text(1.02, line, interval(*row), transform=beside, va="center")
+        line += 1
+    ax.axvline(float(ratio), color="grey", lw=1, zorder=0)
+    ax.set(xscale="log" if ratio else "linear", xlim=(low, high), ylim=(lines - 0.4, -0.6))
+    ax.set_xlabel("Ratio (log scale)" if ratio else "Difference")
+    ax.set_xticks(marks, [f"{mark:g}" for mark in marks])
+    ax.set_yticks(list(names), list(names.values()))
+    ax.minorticks_off()
+    ax.tick_params(left=False)
+    ax.spines["left"].set_visible(False)
     return figure

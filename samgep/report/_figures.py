@@ -7,30 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from samgep._files import StrPath, atomic_path
+from samgep.report._colours import COLOURS as COLOURS, colour as colour
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, then darker ones.
-COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#555555",
-    "#882255",
-    "#999933",
-    "#332288",
-    "#8C510A",
-)
 # By this mark a command knows its own earlier figure, which it may replace.
 MAKER = "samgep, with Matplotlib"
 _MAKER_FIELDS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
 TRUTH = "#222222"
 HEADLINE_METRICS = ("auc", "f1", "abc_cdf_gain", "abc_count_gain")
-
-
-def colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]
 
 
 def plain(text: object) -> str:

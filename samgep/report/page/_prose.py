@@ -1,0 +1,144 @@
+"""The report's sentences: the opening summary, and a methods paragraph to adapt for a paper."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+import numpy as np
+
+from samgep.data import Cohort, describe_agreement
+from samgep.estimate import Analysis
+from samgep.model import SAMGEP
+from samgep.report._units import Units
+from samgep.report.page._model import Accuracy
+from samgep.report.page._parts import Forest, Problem, attempt
+from samgep.report.page._results import Occurrence, interval_name
+
+MOST_EFFECTS_IN_SUMMARY = 3
+
+
+def n_charts(cohort: Cohort) -> tuple[int, int]:
+    """How many charts were read, and how many of those had the phenotype."""
+    answers = cohort.labels if cohort.chart_labels is None else np.fmax(cohort.labels, cohort.chart_labels)
+    read, found = (len(np.unique(cohort.row_patient[rows])) for rows in (~np.isnan(answers), answers == 1))
+    return read, found
+
+
+def opening(
+    analysis: Analysis,
+    units: Units,
+    accuracy: Accuracy | Problem | None,
+    occurrences: Sequence[Occurrence | Problem],
+    forests: Sequence[Forest | Problem],
+) -> dict[str, str]:
+    """Who, how many charts, how accurate, and what was found."""
+    cohort = analysis.cohort
+    read, found = n_charts(cohort)
+    charts = f"{read:,} of their charts were reviewed, and {found:,} of those had the phenotype."
+    if cohort.agreement:
+        charts += f" {describe_agreement(cohort.agreement)}"
+    sentences = {"Who": _who(cohort, units), "Charts": charts if read else "No chart has been reviewed."}
+    if accuracy is not None:
+        sentences["Accuracy"] = _how_accurate(accuracy)
+    if occurrences:
+        sentences["Findings"] = " ".join(_findings(analysis, units, occurrences))
+    if shown := [forest for forest in forests if isinstance(forest, Forest)][:MOST_EFFECTS_IN_SUMMARY]:
+        sentences["Effects"] = "\n".join(
+            f"{forest.table.title}. {forest.table.cells.iloc[0, 0]}: {forest.table.cells.iloc[0, 1]}." for forest in shown
+        )
+    return sentences
+
+
+def _who(cohort: Cohort, units: Units) -> str:
+    timeline = cohort.timeline
+    periods = np.bincount(cohort.row_patient, None if timeline is None else timeline.person_time)
+    word, per_unit = units.person_time
+    median = np.median(periods) * (units.step * units.scale if units.word else 1)
+    sentence = (
+        f"{cohort.n_patients:,} patients were followed for a median of {round(median, 1):,g} "
+        f"{units.word or 'period'}s, or {periods.sum() / per_unit:,.0f} {word}s in all"
+    )
+    if timeline is not None and timeline.dated:
+        ends = cohort.follow_up()
+        first, last = ends["start"].min().year, ends["end"].max().year
+        sentence += f", in {first}" if first == last else f", from {first} to {last}"
+    deaths = 0 if timeline is None else (timeline.exit == "death").sum()
+    return f"{sentence}." + (f" {deaths:,} died or had another competing exit." if deaths else "")
+
+
+def _how_accurate(accuracy: Accuracy | Problem) -> str:
+    if isinstance(accuracy, Problem):
+        return "The model's accuracy could not be measured."
+    figures = accuracy.headline
+    sentence = (
+        "On charts that it had not learned from, the model told periods with the phenotype from those without "
+        f"with an AUC of {figures['auc']}, where 0.5 is chance and 1 is perfect."
+    )
+    if {"sensitivity", "ppv"} <= {*figures}:
+        found, right = (figures[name].partition(" ")[0] for name in ("sensitivity", "ppv"))
+        sentence += f" It flagged {found} of the periods with the phenotype, and {right} of its flags were right."
+    return sentence
+
+
+def _findings(analysis: Analysis, units: Units, occurrences: Sequence[Occurrence | Problem]) -> Iterator[str]:
+    whole, *grouped = occurrences
+    if isinstance(whole, Problem):
+        yield f"Nothing could be estimated. {whole.problem}"
+        return
+    yield f"An estimated {_first(whole.risks)} of patients had the phenotype {whole.risk_time}."
+    if whole.rates:
+        yield f"There were {_first(whole.rates)} episodes per {units.person_time[0]}."
+    if grouped and isinstance(part := grouped[0], Occurrence):
+        shares = "; ".join(f"{share} with {group}" for group, share in part.risks.items())
+        yield f"Group by group, the share {part.risk_time} was {shares}."
+    yield f"Brackets hold {interval_name(analysis).replace('CI', 'confidence intervals')}."
+    if _is_corrected(analysis):
+        yield "They allow for the model's errors."
+
+
+def _first(cells: dict[str, str]) -> str:
+    return next(iter(cells.values()))
+
+
+def _is_corrected(analysis: Analysis) -> bool:
+    return analysis.model is not None and not analysis.design.read.all()
+
+
+def methods(
+    analysis: Analysis, units: Units, measured: bool, whole: Occurrence | Problem | None, forests: Sequence[Forest | Problem]
+) -> str:
+    """Only what was really done for this page."""
+    cohort, model, timeline = analysis.cohort, analysis.model, analysis.cohort.timeline
+    period = f" of {units.length(units.step)}" if units.period_days else ""
+    course = "a lasting state from its onset" if analysis.phenotype == "onset" else "a state that comes and goes"
+    sentences = [f"We studied {cohort.n_patients:,} patients, with the phenotype defined as {course}."]
+    if isinstance(model, SAMGEP):
+        sentences.append(
+            f"We counted {len(model.encoding_.features):,} features of their records in periods{period}, and estimated the "
+            "probability of the phenotype in each period by semi-supervised learning (SAMGEP)."
+        )
+    if not n_charts(cohort)[0]:
+        sentences.append("No charts were reviewed, so the model was not validated and only ranks periods.")
+    elif not isinstance(basis := attempt(analysis.describe), Problem):
+        sentences.append(f"The reference standard was chart review: {basis}")
+    if cohort.agreement:
+        sentences.append(describe_agreement(cohort.agreement))
+    if measured:
+        sentences.append(
+            "Accuracy was measured on predictions made without each patient's own labels, with intervals "
+            "that allow for repeated periods within patients."
+        )
+    if isinstance(whole, Occurrence) and whole.charts:
+        deaths = timeline is not None and (timeline.exit == "death").any() and "compete" in analysis.describe()
+        first, mean = ("Aalen-Johansen", "Ghosh-Lin") if deaths else ("Kaplan-Meier", "Nelson-Aalen")
+        episodes = f", and the mean number of episodes by the {mean} method" if whole.rates else ""
+        sentences.append(f"Cumulative incidence was estimated by the {first} method{episodes}.")
+    if titles := [forest.table.title for forest in forests if isinstance(forest, Forest)]:
+        listed = "; ".join(title[0].lower() + title[1:] for title in titles)
+        sentences.append(f"We also estimated the following, with errors that are robust by patient: {listed}.")
+    if isinstance(whole, Occurrence) and _is_corrected(analysis):
+        sentences.append(
+            "Each estimate is that of the reviewed charts, made more precise by the difference between the "
+            "predictions for those charts and for the whole cohort (prediction-powered inference), so its "
+            "validity does not rest on the model being right."
+        )
+    return " ".join([*sentences, f"Analyses used samgep {version('samgep')}."])

@@ -1,0 +1,203 @@
+"""The report's findings: who was studied, how often the phenotype occurred, and what differs between groups."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from samgep._arrays import Floats
+from samgep.data import Cohort
+from samgep.estimate import Analysis
+from samgep.report._effects import effect_axis, is_ratio, row_names
+from samgep.report._paper_tables import METHOD_NAMES, cell, interval, p_value, percent
+from samgep.report._units import Units, round_step
+from samgep.report.page._parts import Chart, Forest, Problem, Scale, Table, attempt
+
+Times = Sequence[float | str] | None
+Effect = str | pd.DataFrame
+_HEADROOM = 1.02
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """The phenotype in the whole cohort, or in the groups of `by`.
+
+    For the opening sentences, `risks` has each column's incidence at `risk_time`, and `rates` its rate.
+    """
+
+    by: str | None
+    charts: list[Chart]
+    table: Table
+    totals: Table | None
+    no_rate: str | None
+    risk_time: str
+    risks: dict[str, str]
+    rates: dict[str, str]
+
+
+def patients_table(analysis: Analysis, by: str | None) -> Table:
+    table = analysis.baseline_table(by)
+    variable, level = table.pop("variable"), table.pop("level")
+    if "smd" in table:
+        table["SMD"] = table.pop("smd").map(lambda size: "" if np.isnan(size) else f"{size:.2f}")
+    table.insert(0, "Characteristic", (variable + ", " + level.astype(str)).str.removesuffix(", "), True)
+    return Table("The patients at their index date", table)
+
+
+def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -> Occurrence:
+    """Groups are shown label-corrected only; the whole cohort also by the other two methods."""
+    compare = by is None and analysis.model is not None and not analysis.design.read.all()
+    if analysis.cohort.chart_labels is not None and np.isnan(analysis.cohort.labels).all():
+        shares = _cells(analysis.share_with_event(by, compare=compare), by, percent)
+        table = _table(analysis, by, {"Share with an event during follow-up": shares})
+        return Occurrence(by, [], table, None, None, "during follow-up", shares, {})
+    curves = analysis.cumulative_incidence(by, compare=compare)
+    first = 0.0 if analysis.cohort.timeline and curves["time"].min() <= 1 else curves["time"].min()
+    ticks = units.ticks(first, curves["time"].max())
+    marks = _marks(analysis, curves, by, ticks) if times is None else analysis.cumulative_incidence(by, times=times, compare=compare)
+    risks = {units.length(time): _cells(part, by, percent) for time, part in marks.groupby("time")}
+    rows = {f"Cumulative incidence at {time}": cells for time, cells in risks.items()}
+    charts = [_chart("Patients with a first event", curves, by, first, ticks, units, share=True)]
+    if len(ticks):
+        counts = analysis.at_risk(by, times=ticks)
+        charts[0].at_risk = [
+            list(zip(charts[0].x(part["time"]).tolist(), part["at_risk"].map(cell), strict=True))
+            for _, part in _groups(counts, by)
+        ]
+    rates, no_rate, totals = {}, None, None
+    if analysis.phenotype != "onset":
+        found = attempt(lambda: (analysis.mean_episodes(by), analysis.episode_rate(by, compare=compare)))
+        if isinstance(found, Problem):
+            no_rate = found.problem
+        else:
+            word, periods = units.person_time
+            charts.append(_chart("Episodes per patient", found[0], by, first, ticks, units, share=False))
+            rates = _cells(found[1], by, lambda *figures: interval(*np.multiply(figures, periods)))
+            rows[f"Episodes per {word}"] = rates
+    if not isinstance(counted := attempt(lambda: _totals(analysis, by, units)), Problem):
+        totals = counted
+    # The headline is the latest time that every column reaches.
+    widest = max(map(len, risks.values()))
+    time = [time for time, cells in risks.items() if len(cells) == widest][-1]
+    return Occurrence(by, charts, _table(analysis, by, rows), totals, no_rate, f"by {time}", risks[time], rates)
+
+
+def _marks(analysis: Analysis, curves: pd.DataFrame, by: str | None, ticks: Floats) -> pd.DataFrame:
+    """The curves at the round times of their axis, or failing that at the quartiles of follow-up."""
+    at_a_tick = np.isclose(curves["time"].to_numpy()[:, None], ticks[None, ticks != 0]).any(axis=1)
+    covered = len(_groups(curves[at_a_tick], by)) == len(_groups(curves, by))
+    return curves[at_a_tick] if at_a_tick.any() and covered else analysis.landmarks(curves)
+
+
+def _groups(table: pd.DataFrame, by: str | None) -> list[tuple[str, pd.DataFrame]]:
+    """In the order in which the estimates give them, which is that of the covariate's categories."""
+    if by is None:
+        return [("All patients", table)]
+    return [(f"{by} = {level}", part) for level, part in table.groupby(by, sort=False, observed=True)]
+
+
+def _cells(table: pd.DataFrame, by: str | None, words: Callable[..., str]) -> dict[str, str]:
+    """One text for each group, or else for each method."""
+    parts = _groups(table, by)
+    if "method" in table:
+        parts = [(METHOD_NAMES[str(method)], part) for method, part in table.groupby("method", sort=False)]
+    return {name: words(*part[["estimate", "low", "high"]].iloc[0]) for name, part in parts}
+
+
+def _table(analysis: Analysis, by: str | None, rows: dict[str, dict[str, str]]) -> Table:
+    cells = pd.DataFrame(list(rows.values()), list(rows))[list(max(rows.values(), key=len))].fillna("")
+    cells = cells.rename_axis(f"Estimate ({interval_name(analysis)})").reset_index()
+    return Table("Incidence and episodes" + (f", by {by}" if by else ""), cells)
+
+
+def interval_name(analysis: Analysis) -> str:
+    return f"{100 * analysis.confidence:g}% CI"
+
+
+def _chart(title: str, curves: pd.DataFrame, by: str | None, first: float, ticks: Floats, units: Units, share: bool) -> Chart:
+    if "method" in curves:
+        curves = curves[curves["method"] == "corrected"]
+    # One wide limit at a curve's end must not flatten the rest.
+    top = min(curves["high"].max(), 2 * curves["estimate"].max()) or 1.0
+    step = round_step(top)
+    heights = step * np.arange(np.ceil(min(top * _HEADROOM, 1 if share else np.inf) / step - 1e-9) + 1)
+    x, y = Scale(first, max(curves["time"].max(), *ticks, first)), Scale(0, heights[-1])
+    words = (lambda height: f"{100 * height:g}%") if share else "{:g}".format
+    chart = Chart(title, units.axis, x, y, x.marks(ticks, units.number), y.marks(heights, words))
+    for name, curve in _groups(curves, by):
+        if first < curves["time"].min():
+            curve = pd.concat([pd.DataFrame({"time": [first], "estimate": 0.0, "low": 0.0, "high": 0.0}), curve])
+        chart.add_curve(name, curve)
+    return chart
+
+
+def _totals(analysis: Analysis, by: str | None, units: Units) -> Table:
+    word, periods = units.person_time
+    columns = {}
+    for name, part in _groups(analysis.totals(by), by):
+        total = part.iloc[0]
+        figures = {
+            "Patients": total["patients"],
+            f"{word.capitalize()}s": total["person_time"] / periods,
+            "Deaths": total["deaths"],
+            "Events (estimated)": round(total["events"]),
+            "Reviewed charts": total["charts"],
+            f"{word.capitalize()}s at risk in those charts": total["reviewed_person_time"] / periods,
+            "Events in those charts": total["reviewed_events"],
+        }
+        columns[name] = {row: cell(float(figure)) for row, figure in figures.items()}
+    cells = pd.DataFrame(columns)
+    if (cells.loc["Deaths"] == "0").all():
+        cells = cells.drop("Deaths")
+    return Table("Events and follow-up" + (f", by {by}" if by else ""), cells.rename_axis("Total").reset_index())
+
+
+def effect_tables(analysis: Analysis, effects: Effect | Sequence[Effect]) -> Iterator[pd.DataFrame | Problem]:
+    for effect in [effects] if isinstance(effects, str | pd.DataFrame) else effects:
+        if isinstance(effect, pd.DataFrame):
+            yield effect
+            continue
+        if analysis.phenotype != "onset":
+            yield attempt(partial(analysis.rate_ratio, effect))
+        yield attempt(partial(analysis.hazard_ratio, effect))
+
+
+def forest(analysis: Analysis, table: pd.DataFrame, ratios: list[pd.DataFrame]) -> Forest:
+    """All the page's `ratios` share one axis, so that they can be compared by eye."""
+    ratio, contrast = is_ratio(table), "term" in table
+    low, high, marks = effect_axis(ratios if ratio else [table], ratio)
+    scale, figures = Scale(low, high, ratio), table[["estimate", "low", "high"]].to_numpy(float)
+    named = table.assign(term=_in_words(table["term"], analysis.cohort)) if contrast else table
+    cells = pd.DataFrame(
+        {
+            "Comparison" if contrast else "Group": row_names(named),
+            f"Estimate ({interval_name(analysis)})": [interval(*row) for row in figures],
+        }
+    )
+    if "p" in table:
+        cells["p"] = list(map(p_value, table["p"]))
+    reading = "A ratio of 1 means no difference." if ratio else "0 means no difference." if contrast else ""
+    return Forest(
+        Table(table.attrs.get("description", "Effect"), cells),
+        [scale(row).tolist() for row in figures],
+        float(scale([float(ratio)])[0]) if contrast else None,
+        scale.marks(marks),
+        reading,
+    )
+
+
+def _in_words(terms: pd.Series, cohort: Cohort) -> list[str]:
+    """`arm[treated]` becomes "arm: treated vs placebo", and `age` becomes "age, per unit"."""
+    covariates = cohort.baseline if cohort.timeline is None else cohort.timeline.span_covariates
+    words = {}
+    for name, values in covariates.items():
+        if values.dtype.kind in "iuf":
+            words[str(name)] = f"{name}, per unit"
+        if not any(term.startswith(f"{name}[") for term in terms):
+            continue
+        levels = {f"{name}[{level}]": level for level in values.unique()}
+        if len(left := [level for term, level in levels.items() if term not in {*terms}]) == 1:
+            words |= {term: f"{name}: {level} vs {left[0]}" for term, level in levels.items()}
+    return [words.get(term, term) for term in terms]

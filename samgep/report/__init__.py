@@ -1,42 +1,37 @@
-"""Plots and the HTML report."""
+"""Plots, tables for a paper, and the HTML report."""
 
-from samgep.report._concept_plots import plot_concept_map, plot_hits, plot_hits_by_set, plot_sweeps
-from samgep.report._estimand_plots import plot_lollipop, plot_nested_loop, plot_planning, plot_zip
-from samgep.report._estimate_plots import plot_curves, plot_estimates
-from samgep.report._figures import save_figure
-from samgep.report._grid_plots import grid_plots as grid_plots, plot_factors, plot_labels, save_grid_plots
-from samgep.report._html import write_report
-from samgep.report._prediction_plots import (
-    plot_calibration,
-    plot_comparison,
-    plot_cumulative,
-    plot_roc,
-    plot_tracks,
-    save_prediction_plots,
-)
-from samgep.report._r_comparison import plot_r_comparison
+from importlib import import_module
+from typing import Any
 
-__all__ = [
-    "plot_calibration",
-    "plot_comparison",
-    "plot_concept_map",
-    "plot_cumulative",
-    "plot_curves",
-    "plot_estimates",
-    "plot_factors",
-    "plot_hits",
-    "plot_hits_by_set",
-    "plot_labels",
-    "plot_lollipop",
-    "plot_nested_loop",
-    "plot_planning",
-    "plot_r_comparison",
-    "plot_roc",
-    "plot_sweeps",
-    "plot_tracks",
-    "plot_zip",
-    "save_figure",
-    "save_grid_plots",
-    "save_prediction_plots",
-    "write_report",
-]
+# Names load on first use, so that the HTML report does not wait for Matplotlib.
+_HOMES = {
+    "_concept_plots": ("plot_concept_map", "plot_hits", "plot_hits_by_set", "plot_sweeps"),
+    "_estimand_plots": ("plot_lollipop", "plot_nested_loop", "plot_planning", "plot_zip"),
+    "_estimate_plots": ("plot_curves", "plot_estimates", "plot_forest"),
+    "_figures": ("save_figure",),
+    "_grid_plots": ("grid_plots", "plot_factors", "plot_labels", "save_grid_plots"),
+    "_paper_tables": ("paper_table", "write_paper_table"),
+    "_prediction_plots": (
+        "plot_calibration",
+        "plot_comparison",
+        "plot_cumulative",
+        "plot_roc",
+        "plot_tracks",
+        "save_prediction_plots",
+    ),
+    "_r_comparison": ("plot_r_comparison",),
+    "page": ("write_analysis_report", "write_report"),
+}
+_FOR_SIBLINGS = ("grid_plots",)
+__all__ = sorted(name for names in _HOMES.values() for name in names if name not in _FOR_SIBLINGS)
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,7 +8,13 @@ import pandas as pd
 from samgep.report._paper_tables import FIGURES, paper_table
 from samgep.report._units import round_step
 
-_RATIO_MARKS = ((0.8, 1, 1.25), (0.5, 0.7, 1, 1.5, 2), (0.25, 0.5, 1, 2, 4), (0.05, 0.2, 1, 5, 20), (1e-3, 0.03, 1, 30, 1e3))
+_RATIO_MARKS = (
+    (0.8, 1, 1.25),
+    (0.5, 0.7, 1, 1.5, 2),
+    (0.25, 0.5, 1, 2, 4),
+    (0.05, 0.2, 1, 5, 20),
+    (1e-3, 0.03, 1, 30, 1e3),
+)
 
 
 def is_ratio(table: pd.DataFrame) -> bool:
@@ -22,7 +28,9 @@ def row_names(table: pd.DataFrame) -> list[str]:
     """What tells the rows of a table of estimates apart: their group, term, time and method."""
     text = paper_table(table)
     parts = [
-        text[name] if name in ("term", "method") or (name == "time" and table.attrs.get("unit")) else f"{name} = " + text[name]
+        text[name]
+        if name in ("term", "method") or (name == "time" and table.attrs.get("unit"))
+        else f"{name} = " + text[name]
         for name in map(str, table)
         if name not in FIGURES and not name.endswith("_p")
     ]
@@ -39,5 +47,8 @@ def effect_axis(tables: list[pd.DataFrame], ratio: bool) -> tuple[float, float, 
         marks = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
         return marks[0], max(marks[-1], marks[0] + step), marks.round(12).tolist()
     low, high = np.clip([low / 1.1, high * 1.1], [1e-3, 1.3], [1 / 1.3, 1e3])
-    ladder = next((steps for steps in _RATIO_MARKS if steps[0] / 1.5 <= low and high <= steps[-1] * 1.5), _RATIO_MARKS[-1])
+    ladder = next(
+        (steps for steps in _RATIO_MARKS if steps[0] / 1.5 <= low and high <= steps[-1] * 1.5),
+        _RATIO_MARKS[-1],
+    )
     return low, high, [mark for mark in ladder if low <= mark <= high]

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from samgep._errors import InputError, listed
-from samgep.report._figures import colour, panel, panels, plain
 from samgep.report._effects import effect_axis, is_ratio, row_names
+from samgep.report._figures import colour, panel, panels, plain
 from samgep.report._paper_tables import interval
 from samgep.report._units import Units
 
@@ -24,7 +24,12 @@ LINES = {
 }
 
 
-def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumulative incidence", at_risk: pd.DataFrame | None = None) -> Figure:
+def plot_curves(
+    table: pd.DataFrame,
+    ax: Axes | None = None,
+    ylabel: str = "Cumulative incidence",
+    at_risk: pd.DataFrame | None = None,
+) -> Figure:
     """A table from `cumulative_incidence` or `mean_episodes`: a colour per group, a line per method.
 
     Args:
@@ -94,11 +99,22 @@ def plot_curves(table: pd.DataFrame, ax: Axes | None = None, ylabel: str = "Cumu
 def _print_at_risk(ax: Axes, table: pd.DataFrame, by: list[str]) -> None:
     def write(text: str, place: float, axis: str, line: int, **style: Any) -> None:
         below = (0, -_AT_RISK_TOP - _LINE_POINTS * line)
-        ax.annotate(text, (place, 0), below, (axis, "axes fraction"), "offset points", annotation_clip=False, size="small", **style)
+        ax.annotate(
+            text,
+            (place, 0),
+            below,
+            (axis, "axes fraction"),
+            "offset points",
+            annotation_clip=False,
+            size="small",
+            **style,
+        )
 
     ax.set_xticks(table["time"].unique())
     write("Patients at risk (estimated)", 0, "axes fraction", 0)
-    for number, (_, group) in enumerate(table.groupby(by, sort=False, observed=True) if by else [((), table)]):
+    for number, (_, group) in enumerate(
+        table.groupby(by, sort=False, observed=True) if by else [((), table)]
+    ):
         for time, count in zip(group["time"], group["at_risk"], strict=True):
             write(f"{count:,.0f}", time, "data", number + 1, ha="center", color=colour(number))
 
@@ -141,8 +157,20 @@ def plot_forest(tables: pd.DataFrame | Sequence[pd.DataFrame], ax: Axes | None =
     beside, line, names = ax.get_yaxis_transform(), 0, {}
     for table in tables:
         heading = plain(table.attrs.get("description", ""))
-        ax.text(0, line, heading, transform=beside, weight="bold", va="center", size="small", backgroundcolor="white", in_layout=False)
-        for name, row in zip(row_names(table), table[["estimate", "low", "high"]].to_numpy(float), strict=True):
+        ax.text(
+            0,
+            line,
+            heading,
+            transform=beside,
+            weight="bold",
+            va="center",
+            size="small",
+            backgroundcolor="white",
+            in_layout=False,
+        )
+        for name, row in zip(
+            row_names(table), table[["estimate", "low", "high"]].to_numpy(float), strict=True
+        ):
             line += 1
             names[line] = plain(name)
             ax.plot(row[1:].clip(low, high), [line, line], color=colour(0))

@@ -1,6 +1,5 @@
 """Estimates as a paper prints them: "0.35 (0.19 to 0.64)"."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +73,9 @@ def interval(estimate: float, low: float, high: float, decimals: int | None = No
         return ""
     if decimals is None:
         sizes = [size for size in (abs(estimate), high - low) if 0 < size < np.inf]
-        decimals = int(np.clip(1 - np.floor(np.log10(min(sizes, default=1))), 1 if abs(estimate) >= 10 else 2, 6))
+        decimals = int(
+            np.clip(1 - np.floor(np.log10(min(sizes, default=1))), 1 if abs(estimate) >= 10 else 2, 6)
+        )
     shown = f"{estimate:,.{decimals}f}{sign}"
     return shown if np.isnan(low) else f"{shown} ({low:,.{decimals}f} to {high:,.{decimals}f})"
 
@@ -92,4 +93,6 @@ def p_value(p: float) -> str:
 def cell(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
-    return "" if np.isnan(value) else f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.2f}"
+    return (
+        "" if np.isnan(value) else f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.2f}"
+    )

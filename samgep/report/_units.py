@@ -77,7 +77,9 @@ class Units:
         """Round times between these two, a whole number of periods apart."""
         period = self.step * self.scale
         customary = [step / period for step in _ROUND_STEPS.get(self.word, ())]
-        steps = [self.step * round(count) for count in customary if count >= 1 and np.isclose(count, round(count))]
+        steps = [
+            self.step * round(count) for count in customary if count >= 1 and np.isclose(count, round(count))
+        ]
         fitting = [step for step in steps if 2 <= (last - first) / step <= MOST_TICKS]
         step = fitting[0] if fitting else self.step * max(round_step((last - first) / self.step, False), 1)
         return step * np.arange(np.ceil(first / step - 1e-9), np.floor(last / step + 1e-9) + 1)

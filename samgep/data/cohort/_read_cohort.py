@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy import sparse
@@ -91,26 +90,14 @@ def _study_in(source: Source) -> Study:
 
 def _read(reader: Reader, described: list[str], features: list[str]) -> tuple[pd.DataFrame, sparse.csr_array]:
     chunks, blocks = [], []
-    for rows, table in reader.chunks():
+    for rows, table, counts in reader.blocks(features):
         # The facts are long texts that repeat.
         repetitive = {name for name in described if name in FACT_COLUMNS and reader.kinds[name] == "text"}
         kept = {
             name: table[name].dictionary_encode() if name in repetitive else table[name] for name in described
         }
         chunks.append((rows, pa.table(kept)))
-        blocks.append(_nonzero(table.select(features), len(rows)))
+        blocks.append(counts)
     counts = sparse.vstack(blocks, format="csr")
     del blocks
     return reader.settle(chunks).reset_index(drop=True), counts
-
-
-def _nonzero(table: pa.Table, n_rows: int) -> sparse.csr_array:
-    """Missing cells are kept, as NaN, for the cohort to name."""
-    rows, values = [np.empty(0, np.int32)], [np.empty(0)]
-    for column in table.columns:
-        dense = column.to_numpy()
-        rows.append(np.flatnonzero(dense != 0).astype(np.int32))
-        values.append(dense[rows[-1]])
-    starts = np.cumsum([len(part) for part in rows], dtype=np.int32)
-    parts = (np.concatenate(values), np.concatenate(rows), starts)
-    return sparse.csc_array(parts, shape=(n_rows, table.num_columns)).tocsr()

@@ -11,7 +11,7 @@ from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data.cohort import _fact_columns as facts
 from samgep.data.cohort._study import STUDY, Study, checksum, describe_covariate
-from samgep.data.tables import write_parts
+from samgep.data.tables import to_arrow, write_parts
 
 if TYPE_CHECKING:
     from samgep.data.cohort._cohort import Cohort
@@ -70,7 +70,7 @@ def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:
     """`keys` has each sorted row's patient and time."""
     leading = pd.DataFrame({**{name: keys[name].array for name in keys}, **leading_columns(cohort)})
     trailing = pd.DataFrame(fact_columns(cohort), index=leading.index)
-    before, after = ([_arrow(values) for _, values in part.items()] for part in (leading, trailing))
+    before, after = ([to_arrow(values) for _, values in part.items()] for part in (leading, trailing))
     values = cohort.counts.data
     whole = np.abs(values).max(initial=0) < 2**31 and (values == values.astype(np.int32)).all()
     dtype = np.dtype(np.int32 if whole else np.float64)
@@ -87,11 +87,6 @@ def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:
         yield from map(part, track(range(0, cohort.n_rows, step), "Writing the cohort, part"))
 
     write_parts(parts(), part(cohort.n_rows).schema, path)
-
-
-def _arrow(values: pd.Series) -> pa.Array:
-    cells = pa.array(values, from_pandas=True)
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _plain(cells: pa.Array) -> pa.Array:

@@ -19,7 +19,13 @@ from samgep.data.tables import Reader, Source, fold
 _START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
 _END = ("end", "end_date", "episode_end", "stop", "stop_date")
 _TIMES = ("start", "end", "reviewed_from", "reviewed_to")
-_LOG = {"round": "integer", "probability": "number", "frame_size": "integer", "frame_sketch": "text"}
+_LOG = {
+    "round": "integer",
+    "probability": "number",
+    "frame_size": "integer",
+    "frame_drawn": "integer",
+    "frame_sketch": "text",
+}
 _COLUMNS: dict[Any, Any] = {
     _START: "time",
     _END: "time",

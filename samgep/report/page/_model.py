@@ -56,7 +56,11 @@ class Feature:
 def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
     cohort, log = analysis.cohort, analysis.design.log
     table = cohort.table(**{name: getattr(analysis.posterior, name) for name in _OUTPUTS})
-    found = evaluate(cohort, table, review_log=log, random_state=seed).set_index("metric").dropna(subset="estimate")
+    found = (
+        evaluate(cohort, table, review_log=log, random_state=seed)
+        .set_index("metric")
+        .dropna(subset="estimate")
+    )
     text = {
         str(name): percent(*row) if str(name).endswith(tuple(_CALLS)) else interval(*row, decimals=3)
         for name, row in zip(found.index, found[["estimate", "low", "high"]].to_numpy(), strict=True)
@@ -64,13 +68,23 @@ def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
     scores = [(words, reading, text[name]) for name, (words, reading) in _SCORES.items() if name in text]
     calls = [(words, text.get(name, ""), text.get(f"patient_{name}", "")) for name, words in _CALLS.items()]
     rows = scored_rows(cohort, {"": table}, log)[0][""]
-    roc, calibration = _square("Sensitivity", "1 - specificity"), _square("Periods with the phenotype", "Predicted probability")
+    roc, calibration = (
+        _square("Sensitivity", "1 - specificity"),
+        _square("Periods with the phenotype", "Predicted probability"),
+    )
     points, bins = roc_points(rows), calibration_bins(rows)
     roc.add_line("", points["false"], points["true"])
     calibration.add_points("", *(bins[name] for name in ("predicted", "observed", "low", "high")))
     return Accuracy(
-        Table("Accuracy of the probabilities", pd.DataFrame(scores, columns=["Measure", "Reading", "Estimate (95% CI)"]), 2),
-        Table("Agreement with the charts", pd.DataFrame(calls, columns=["Estimate (95% CI)", "By period", "By patient"])),
+        Table(
+            "Accuracy of the probabilities",
+            pd.DataFrame(scores, columns=["Measure", "Reading", "Estimate (95% CI)"]),
+            2,
+        ),
+        Table(
+            "Agreement with the charts",
+            pd.DataFrame(calls, columns=["Estimate (95% CI)", "By period", "By patient"]),
+        ),
         [roc, calibration],
         text,
         _tracks(cohort, table) if show_ids else None,
@@ -127,11 +141,16 @@ def settings(model: SAMGEP, summary: Summary) -> dict[str, str]:
     ]
     details = {
         "Model": summary.description,
-        "Its parts, with their shares": ", ".join(f"{row.member} {row.weight:.0%}" for row in summary.members.itertuples()),
-        "Covariates in the model": ", ".join(covariate.name for covariate in model.encoding_.covariates) or "None.",
+        "Its parts, with their shares": ", ".join(
+            f"{row.member} {row.weight:.0%}" for row in summary.members.itertuples()
+        ),
+        "Covariates in the model": ", ".join(covariate.name for covariate in model.encoding_.covariates)
+        or "None.",
         "Similarity of codes": "Learned from this cohort." if learned else "From the supplied embeddings.",
         "Fitting": "\n".join(progress),
-        "Tuned values": "\n".join(f"{row.setting} = {row.value:.3g} ({row.source})" for row in summary.tuning.itertuples()),
+        "Tuned values": "\n".join(
+            f"{row.setting} = {row.value:.3g} ({row.source})" for row in summary.tuning.itertuples()
+        ),
         "Arguments": ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None),
         "Random seed": str(seed),
     }

@@ -94,10 +94,15 @@ def write_analysis_report(
             accuracy = attempt(partial(_model.accuracy, analysis, seed or 0, show_ids))
         occurrences = [attempt(partial(_results.occurrence, analysis, None, times, units))]
         if not isinstance(occurrences[0], Problem):
-            occurrences += [attempt(partial(_results.occurrence, analysis, name, times, units)) for name in groupings]
+            occurrences += [
+                attempt(partial(_results.occurrence, analysis, name, times, units)) for name in groupings
+            ]
         tables = list(_results.effect_tables(analysis, effects))
         ratios = [table for table in tables if isinstance(table, pd.DataFrame) and is_ratio(table)]
-        forests = [table if isinstance(table, Problem) else _results.forest(analysis, table, ratios) for table in tables]
+        forests = [
+            table if isinstance(table, Problem) else _results.forest(analysis, table, ratios)
+            for table in tables
+        ]
     details = {} if model is None or summary is None else _model.settings(model, summary)
     versions = [*(f"{name} {version(name)}" for name in LIBRARIES), f"Python {platform.python_version()}"]
     page = _template().render(
@@ -107,9 +112,13 @@ def write_analysis_report(
         occurrences=list(zip([None, *groupings], occurrences, strict=False)),
         forests=forests,
         accuracy=accuracy,
-        weighted=np.ptp(analysis.design.weights[analysis.design.weights > 0]) > 1e-9 if analysis.design.weights.any() else False,
+        weighted=np.ptp(analysis.design.weights[analysis.design.weights > 0]) > 1e-9
+        if analysis.design.weights.any()
+        else False,
         features=[] if summary is None else _model.main_features(summary, cohort),
-        methods=_prose.methods(analysis, units, isinstance(accuracy, _model.Accuracy), next(iter(occurrences), None), forests),
+        methods=_prose.methods(
+            analysis, units, isinstance(accuracy, _model.Accuracy), next(iter(occurrences), None), forests
+        ),
         details=details | {"Versions": ", ".join(versions)},
         show_ids=show_ids,
     )
@@ -122,7 +131,9 @@ def _groupings(cohort: Cohort, by: str | Sequence[str] | None) -> list[str]:
         names = [by] if isinstance(by, str) else list(by)
         columns = pd.DataFrame(columns=[*cohort.baseline, *cohort.features])
         if len(found := find_columns(columns, names, required=False)) < len(names):
-            raise InputError(f"The report's groups {names} must be among the covariates {list(cohort.baseline)}.")
+            raise InputError(
+                f"The report's groups {names} must be among the covariates {list(cohort.baseline)}."
+            )
         return list(map(str, found))
     # Groups by a covariate that changes later would invite a comparison with immortal time.
     fixed = cohort.baseline.drop(columns=list(cohort.timeline.varying) if cohort.timeline else [])
@@ -132,6 +143,9 @@ def _groupings(cohort: Cohort, by: str | Sequence[str] | None) -> list[str]:
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("samgep.report.page", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("samgep.report.page", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     return environment.get_template("page.html")

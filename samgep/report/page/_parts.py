@@ -50,7 +50,12 @@ class Table:
         """The name, file name and data address of each format."""
         stem = re.sub(r"\W+", "-", self.title.lower()).strip("-")[:50]
         return [
-            (name, stem + ending, "data:text/plain;base64," + base64.b64encode(typeset(self.title, self.cells, self.names).encode()).decode())
+            (
+                name,
+                stem + ending,
+                "data:text/plain;base64,"
+                + base64.b64encode(typeset(self.title, self.cells, self.names).encode()).decode(),
+            )
             for name, ending, typeset in (("Markdown", ".md", markdown), ("LaTeX", ".tex", latex))
         ]
 
@@ -104,7 +109,9 @@ class Chart:
         if len(curve) == 1:
             return self.add_points(name, curve["time"], curve["estimate"], curve["low"], curve["high"])
         times = np.repeat(curve["time"].to_numpy(), 2)[1:]
-        middle, low, high = (np.repeat(curve[name].to_numpy(), 2)[:-1] for name in ("estimate", "low", "high"))
+        middle, low, high = (
+            np.repeat(curve[name].to_numpy(), 2)[:-1] for name in ("estimate", "low", "high")
+        )
         band = self._path(np.append(times, times[::-1]), np.append(high, low[::-1])) + "Z"
         self._add(name, self._path(times, middle), band=band)
 

@@ -43,7 +43,8 @@ def opening(
         sentences["Findings"] = " ".join(_findings(analysis, units, occurrences))
     if shown := [forest for forest in forests if isinstance(forest, Forest)][:MOST_EFFECTS_IN_SUMMARY]:
         sentences["Effects"] = "\n".join(
-            f"{forest.table.title}. {forest.table.cells.iloc[0, 0]}: {forest.table.cells.iloc[0, 1]}." for forest in shown
+            f"{forest.table.title}. {forest.table.cells.iloc[0, 0]}: {forest.table.cells.iloc[0, 1]}."
+            for forest in shown
         )
     return sentences
 
@@ -75,7 +76,9 @@ def _how_accurate(accuracy: Accuracy | Problem) -> str:
     )
     if {"sensitivity", "ppv"} <= {*figures}:
         found, right = (figures[name].partition(" ")[0] for name in ("sensitivity", "ppv"))
-        sentence += f" It flagged {found} of the periods with the phenotype, and {right} of its flags were right."
+        sentence += (
+            f" It flagged {found} of the periods with the phenotype, and {right} of its flags were right."
+        )
     return sentence
 
 
@@ -104,12 +107,18 @@ def _is_corrected(analysis: Analysis) -> bool:
 
 
 def methods(
-    analysis: Analysis, units: Units, measured: bool, whole: Occurrence | Problem | None, forests: Sequence[Forest | Problem]
+    analysis: Analysis,
+    units: Units,
+    measured: bool,
+    whole: Occurrence | Problem | None,
+    forests: Sequence[Forest | Problem],
 ) -> str:
     """Only what was really done for this page."""
     cohort, model, timeline = analysis.cohort, analysis.model, analysis.cohort.timeline
     period = f" of {units.length(units.step)}" if units.period_days else ""
-    course = "a lasting state from its onset" if analysis.phenotype == "onset" else "a state that comes and goes"
+    course = (
+        "a lasting state from its onset" if analysis.phenotype == "onset" else "a state that comes and goes"
+    )
     sentences = [f"We studied {cohort.n_patients:,} patients, with the phenotype defined as {course}."]
     if isinstance(model, SAMGEP):
         sentences.append(
@@ -128,13 +137,17 @@ def methods(
             "that allow for repeated periods within patients."
         )
     if isinstance(whole, Occurrence) and whole.charts:
-        deaths = timeline is not None and (timeline.exit == "death").any() and "compete" in analysis.describe()
+        deaths = (
+            timeline is not None and (timeline.exit == "death").any() and "compete" in analysis.describe()
+        )
         first, mean = ("Aalen-Johansen", "Ghosh-Lin") if deaths else ("Kaplan-Meier", "Nelson-Aalen")
         episodes = f", and the mean number of episodes by the {mean} method" if whole.rates else ""
         sentences.append(f"Cumulative incidence was estimated by the {first} method{episodes}.")
     if titles := [forest.table.title for forest in forests if isinstance(forest, Forest)]:
         listed = "; ".join(title[0].lower() + title[1:] for title in titles)
-        sentences.append(f"We also estimated the following, with errors that are robust by patient: {listed}.")
+        sentences.append(
+            f"We also estimated the following, with errors that are robust by patient: {listed}."
+        )
     if isinstance(whole, Occurrence) and _is_corrected(analysis):
         sentences.append(
             "Each estimate is that of the reviewed charts, made more precise by the difference between the "

@@ -56,7 +56,11 @@ def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -
     curves = analysis.cumulative_incidence(by, compare=compare)
     first = 0.0 if analysis.cohort.timeline and curves["time"].min() <= 1 else curves["time"].min()
     ticks = units.ticks(first, curves["time"].max())
-    marks = _marks(analysis, curves, by, ticks) if times is None else analysis.cumulative_incidence(by, times=times, compare=compare)
+    marks = (
+        _marks(analysis, curves, by, ticks)
+        if times is None
+        else analysis.cumulative_incidence(by, times=times, compare=compare)
+    )
     risks = {units.length(time): _cells(part, by, percent) for time, part in marks.groupby("time")}
     rows = {f"Cumulative incidence at {time}": cells for time, cells in risks.items()}
     charts = [_chart("Patients with a first event", curves, by, first, ticks, units, share=True)]
@@ -81,7 +85,9 @@ def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -
     # The headline is the latest time that every column reaches.
     widest = max(map(len, risks.values()))
     time = [time for time, cells in risks.items() if len(cells) == widest][-1]
-    return Occurrence(by, charts, _table(analysis, by, rows), totals, no_rate, f"by {time}", risks[time], rates)
+    return Occurrence(
+        by, charts, _table(analysis, by, rows), totals, no_rate, f"by {time}", risks[time], rates
+    )
 
 
 def _marks(analysis: Analysis, curves: pd.DataFrame, by: str | None, ticks: Floats) -> pd.DataFrame:
@@ -116,7 +122,9 @@ def interval_name(analysis: Analysis) -> str:
     return f"{100 * analysis.confidence:g}% CI"
 
 
-def _chart(title: str, curves: pd.DataFrame, by: str | None, first: float, ticks: Floats, units: Units, share: bool) -> Chart:
+def _chart(
+    title: str, curves: pd.DataFrame, by: str | None, first: float, ticks: Floats, units: Units, share: bool
+) -> Chart:
     if "method" in curves:
         curves = curves[curves["method"] == "corrected"]
     # One wide limit at a curve's end must not flatten the rest.
@@ -128,7 +136,9 @@ def _chart(title: str, curves: pd.DataFrame, by: str | None, first: float, ticks
     chart = Chart(title, units.axis, x, y, x.marks(ticks, units.number), y.marks(heights, words))
     for name, curve in _groups(curves, by):
         if first < curves["time"].min():
-            curve = pd.concat([pd.DataFrame({"time": [first], "estimate": 0.0, "low": 0.0, "high": 0.0}), curve])
+            curve = pd.concat(
+                [pd.DataFrame({"time": [first], "estimate": 0.0, "low": 0.0, "high": 0.0}), curve]
+            )
         chart.add_curve(name, curve)
     return chart
 
@@ -151,7 +161,9 @@ def _totals(analysis: Analysis, by: str | None, units: Units) -> Table:
     cells = pd.DataFrame(columns)
     if (cells.loc["Deaths"] == "0").all():
         cells = cells.drop("Deaths")
-    return Table("Events and follow-up" + (f", by {by}" if by else ""), cells.rename_axis("Total").reset_index())
+    return Table(
+        "Events and follow-up" + (f", by {by}" if by else ""), cells.rename_axis("Total").reset_index()
+    )
 
 
 def effect_tables(analysis: Analysis, effects: Effect | Sequence[Effect]) -> Iterator[pd.DataFrame | Problem]:

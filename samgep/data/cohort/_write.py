@@ -80,7 +80,8 @@ def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:
 
     def part(start: int) -> pa.Table:
         counts = cohort.counts[start : start + step].astype(dtype).toarray(order="F")
-        first, last = ([_plain(cells.slice(start, step)) for cells in side] for side in (before, after))
+        first = [cells.slice(start, step) for cells in before]
+        last = [_plain(cells.slice(start, step)) for cells in after]
         return pa.table([*first, *counts.T, *last], names=names)
 
     def parts() -> Iterator[pa.Table]:
@@ -90,5 +91,6 @@ def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
+    """Facts are stored as text: pandas and R would read a dictionary as categories, which resist editing."""
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     return cells.cast(pa.string()) if pa.types.is_large_string(cells.type) else cells

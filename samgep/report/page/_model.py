@@ -17,6 +17,7 @@ from samgep.report.page._parts import Chart, Scale, Table
 SHOWN_FEATURES = 15
 _SCORES = {
     "auc": ("AUC", "0.5 is chance, 1 is perfect"),
+    "patient_auc": ("AUC by patient", "For ever having the phenotype"),
     "average_precision": ("Average precision", "Chance is the share of periods with the phenotype"),
     "f1": ("F1", "At a cut-off of 0.5"),
     "brier": ("Brier score", "Lower is better"),
@@ -30,6 +31,7 @@ _CALLS = {
     "npv": "Negative predictive value",
 }
 _OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
+_ENDINGS = {True: "converged", False: "did not run to convergence"}
 _PARTS = {"EM": "Learning from unreviewed patients (expectation-maximisation)"}
 
 
@@ -67,14 +69,7 @@ def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
     }
     scores = [(words, reading, text[name]) for name, (words, reading) in _SCORES.items() if name in text]
     calls = [(words, text.get(name, ""), text.get(f"patient_{name}", "")) for name, words in _CALLS.items()]
-    rows = scored_rows(cohort, {"": table}, log)[0][""]
-    roc, calibration = (
-        _square("Sensitivity", "1 - specificity"),
-        _square("Periods with the phenotype", "Predicted probability"),
-    )
-    points, bins = roc_points(rows), calibration_bins(rows)
-    roc.add_line("", points["false"], points["true"])
-    calibration.add_points("", *(bins[name] for name in ("predicted", "observed", "low", "high")))
+    by_period = "auc" in text  # not if every chart has only one answer
     return Accuracy(
         Table(
             "Accuracy of the probabilities",
@@ -85,10 +80,22 @@ def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
             "Agreement with the charts",
             pd.DataFrame(calls, columns=["Estimate (95% CI)", "By period", "By patient"]),
         ),
-        [roc, calibration],
+        _charts(scored_rows(cohort, {"": table}, log)[0][""]) if by_period else [],
         text,
-        _tracks(cohort, table) if show_ids else None,
+        _tracks(cohort, table) if show_ids and by_period else None,
     )
+
+
+def _charts(rows: pd.DataFrame) -> list[Chart]:
+    rows = rows.dropna(subset="label")
+    roc, calibration = (
+        _square("Sensitivity", "1 - specificity"),
+        _square("Periods with the phenotype", "Predicted probability"),
+    )
+    points, bins = roc_points(rows), calibration_bins(rows)
+    roc.add_line("", points["false"], points["true"])
+    calibration.add_points("", *(bins[name] for name in ("predicted", "observed", "low", "high")))
+    return [roc, calibration]
 
 
 def _square(up: str, across: str) -> Chart:
@@ -135,7 +142,7 @@ def settings(model: SAMGEP, summary: Summary) -> dict[str, str]:
     learned = given.pop("embeddings") is None
     seed = given.pop("random_state")
     progress = [
-        f"{_PARTS.get(row.part, row.part.capitalize())} {'converged' if row.converged else 'did not run to convergence'}"
+        f"{_PARTS.get(row.part, row.part.capitalize())} {_ENDINGS[row.converged]}"
         + (f": {row.detail}." if row.detail else ".")
         for row in summary.convergence.itertuples()
     ]

@@ -89,7 +89,7 @@ def write_analysis_report(
     reviewed = _prose.n_charts(cohort)[0] > 0
     accuracy, occurrences, forests = None, [], []
     if reviewed:
-        if analysis.model is not None and not np.isnan(cohort.labels).all():
+        if analysis.model is not None:
             seed = None if model is None else model.random_state
             accuracy = attempt(partial(_model.accuracy, analysis, seed or 0, show_ids))
         occurrences = [attempt(partial(_results.occurrence, analysis, None, times, units))]

@@ -70,15 +70,14 @@ def _how_accurate(accuracy: Accuracy | Problem) -> str:
     if isinstance(accuracy, Problem):
         return "The model's accuracy could not be measured."
     figures = accuracy.headline
+    prefix, what = ("", "periods") if "auc" in figures else ("patient_", "patients")
     sentence = (
-        "On charts that it had not learned from, the model told periods with the phenotype from those without "
-        f"with an AUC of {figures['auc']}, where 0.5 is chance and 1 is perfect."
+        f"On charts that it had not learned from, the model told {what} with the phenotype from those "
+        f"without with an AUC of {figures.get(f'{prefix}auc')}, where 0.5 is chance and 1 is perfect."
     )
-    if {"sensitivity", "ppv"} <= {*figures}:
-        found, right = (figures[name].partition(" ")[0] for name in ("sensitivity", "ppv"))
-        sentence += (
-            f" It flagged {found} of the periods with the phenotype, and {right} of its flags were right."
-        )
+    found, right = (figures.get(prefix + name, "").partition(" ")[0] for name in ("sensitivity", "ppv"))
+    if found and right:
+        sentence += f" It flagged {found} of those with the phenotype, and {right} of its flags were right."
     return sentence
 
 
@@ -122,8 +121,8 @@ def methods(
     sentences = [f"We studied {cohort.n_patients:,} patients, with the phenotype defined as {course}."]
     if isinstance(model, SAMGEP):
         sentences.append(
-            f"We counted {len(model.encoding_.features):,} features of their records in periods{period}, and estimated the "
-            "probability of the phenotype in each period by semi-supervised learning (SAMGEP)."
+            f"We counted {len(model.encoding_.features):,} features of their records in periods{period}, "
+            "and estimated the probability of the phenotype in each by semi-supervised learning (SAMGEP)."
         )
     if not n_charts(cohort)[0]:
         sentences.append("No charts were reviewed, so the model was not validated and only ranks periods.")

@@ -1,4 +1,4 @@
-"""The report's findings: who was studied, how often the phenotype occurred, and what differs between groups."""
+"""The report's findings: who was studied, how often the phenotype occurred, and the effects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

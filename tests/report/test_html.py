@@ -1,30 +1,57 @@
 """The report, opened in a real browser."""
 
+import base64
 import os
 import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import samgep
-from samgep.report import plot_curves, write_report
+from samgep.estimate import Analysis
+from samgep.report import write_analysis_report, write_report
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$"
+ARMS = ["placebo", HOSTILE]
+PATIENTS, CHARTS = 240, 100
 
 
 @pytest.fixture(scope="module")
-def frame():
-    frame = samgep.simulate(patients=200, labels=80, test_patients=1, features=12, informative=6, effect=1.5)
-    frame = frame.train.to_frame().rename(columns={"f001": HOSTILE})
-    return frame.assign(
-        arm=np.where(frame["patient"] % 2, "a", HOSTILE), patient="MRN-" + frame["patient"].astype(str)
+def census():
+    """Dated relapses, each with a code four times in five, and one rare code that never misleads."""
+    rng, ids = np.random.default_rng(0), np.array([f"MRN-{number}" for number in range(PATIENTS)])
+    start, days = pd.Timestamp("2020-01-01"), rng.integers(400, 800, PATIENTS)
+    arm = pd.Categorical.from_codes(rng.integers(2, size=PATIENTS), ARMS)
+
+    def rows(per_patient, code):
+        who = np.repeat(np.arange(PATIENTS), rng.poisson(per_patient, PATIENTS))
+        dates = start + pd.to_timedelta(rng.integers(days[who]), "D")
+        return pd.DataFrame({"patient": ids[who], "date": dates, "code": code})
+
+    relapses = rows(np.where(arm == "placebo", 2, 1), "G35")
+    events = [
+        relapses.sample(frac=0.8, random_state=0),
+        relapses[::25].assign(code="rare"),
+        rows(1, "G35"),
+        rows(5, HOSTILE),
+    ]
+    spans = pd.DataFrame(
+        {"patient": ids, "start": start, "end": start + pd.to_timedelta(days, "D"), "arm": arm}
+    )
+    return samgep.cohort_from_events(
+        pd.concat(events),
+        follow_up=spans.assign(age=rng.normal(40, 9, PATIENTS), exit=np.where(days % 7, "", "death")),
+        review=pd.concat([relapses[["patient", "date"]], spans[["patient"]]]),
+        covariates=["arm", "age"],
+        names={"G35": "Multiple sclerosis"},
     )
 
 
 @pytest.fixture(scope="module")
-def fitted(frame):
-    cohort = samgep.Cohort(frame, covariates=["arm"])
+def fitted(census):
+    cohort = census.keep_labels(census.patients[:CHARTS])
     return samgep.SAMGEP(random_state=4711).fit(cohort), cohort
 
 
@@ -41,60 +68,90 @@ def page():
 
 
 def text_of(path):
-    return re.sub(r'src="data:[^"]*"', "", path.read_text(encoding="utf-8"))
+    return re.sub(r'(src|href)="data:[^"]*"', "", path.read_text(encoding="utf-8"))
 
 
 def test_the_page_stands_alone_and_shows_the_librarys_figures(fitted, page, tmp_path):
-    model, cohort = fitted
-    write_report(model, cohort, tmp_path / "report.html")
+    analysis = Analysis(*fitted)
+    write_report(*fitted, tmp_path / "report.html", times=[12], effects="arm + age")
     requested, messages = [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("console", lambda message: messages.append(message.text))
     page.goto((tmp_path / "report.html").as_uri())
-    assert [url for url in requested if not url.startswith("data:")] == [page.url] and not messages
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 3
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert requested == [page.url] and not messages and "MRN-" not in text_of(tmp_path / "report.html")
 
-    auc = model.summary().performance.query("member == 'blend' and metric == 'auc'")["estimate"].item()
-    assert f"AUC\t{auc:.3f} (" in page.inner_text("#metrics")
-    rate = samgep.estimate.episode_rate(model, cohort).iloc[0]
-    assert "Episodes per period\t{estimate:.3f} ({low:.3f} to {high:.3f})".format(**rate) in page.inner_text(
-        "body"
+    def shown(table, scale=1, decimals=2, sign=""):
+        estimate, low, high = (
+            f"{scale * table[name].iloc[0]:.{decimals}f}" for name in ("estimate", "low", "high")
+        )
+        return f"{estimate}{sign} ({low} to {high})"
+
+    summary = page.inner_text("#summary")
+    assert "240 patients" in summary and "100 of their charts" in summary
+    assert (
+        f"{shown(analysis.cumulative_incidence(times=[12]), 100, 1, '%')} of patients had the phenotype by 12 months"
+        in summary
     )
-    assert HOSTILE in page.inner_text("#features") and f"arm = {HOSTILE}" in page.inner_text("body")
-    assert "4711" in page.inner_text("#methods") and f"numpy {np.__version__}" in page.inner_text("#methods")
-    assert "MRN-" not in text_of(tmp_path / "report.html")
+    assert f"{shown(analysis.episode_rate(), 12)} episodes per person-year" in summary
+    scores = samgep.evaluate(fitted[1], fitted[0].held_out(fitted[1]), random_state=4711)
+    assert f"AUC of {shown(scores, decimals=3)}" in summary
+    effect = shown(analysis.hazard_ratio("arm + age"))
+    assert f"arm: {HOSTILE} vs placebo" in page.inner_text("#effects") and effect in page.inner_text(
+        "#effects"
+    )
+    address = page.locator("#effects a[download$='.tex']").last.get_attribute("href")
+    assert f"& {effect} &" in base64.b64decode(address.partition(",")[2]).decode()
+    assert page.locator("#patients thead th").all_inner_texts()[2:4] == [f"arm = {arm}" for arm in ARMS]
+    assert page.locator("#features tbody th").first.inner_text() == "Multiple sclerosis G35"
+    methods = page.inner_text("#methods")
+    assert all(words in methods for words in ("Aalen-Johansen", "4711", f"numpy {np.__version__}"))
+
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 800})  # A4 within its margins
+    assert page.evaluate(
+        "[...document.querySelectorAll('table, text')].every(part => part.getBoundingClientRect().right <= 681)"
+    )
 
 
 def test_patients_are_drawn_only_on_request(fitted, tmp_path):
-    write_report(*fitted, tmp_path / "named.html", show_ids=True)
+    write_report(*fitted, tmp_path / "named.html", show_ids=True, by=[])
     assert "single patients" in text_of(tmp_path / "named.html")
     assert "names patients" in text_of(tmp_path / "named.html")
 
 
-def test_too_few_events_leave_a_page_with_the_reasons(fitted, frame, tmp_path):
-    case = frame["patient"] == frame["patient"][frame["label"] == 1].iloc[0]
-    control = frame.groupby("patient")["label"].transform("max") == 0
-    cohort = samgep.Cohort(frame.assign(label=frame["label"].where(case | control)), covariates=["arm"])
+def test_a_model_without_labels_says_that_it_only_ranks(census, tmp_path):
+    cohort = census.keep_labels([])
+    write_report(samgep.SAMGEP(surrogate="G35").fit(cohort), cohort, tmp_path / "report.html", effects="arm")
+    text = text_of(tmp_path / "report.html")
+    assert "only ranks, and is not validated" in text and "Multiple sclerosis" in text
+    assert "AUC" not in text and "incidence" not in text
+
+
+def test_a_classifiers_table_and_a_weighted_review(census, tmp_path):
+    rng = np.random.default_rng(1)
+    table = census.table(probability=0.05 + 0.5 * census.labels * (rng.random(census.n_rows) < 0.7))
+    chances = pd.Series(np.tile([0.25, 0.75], PATIENTS // 2), census.patients)
+    log = chances[rng.random(PATIENTS) < chances].rename_axis("patient").reset_index(name="probability")
+    analysis = Analysis(table, census.keep_labels(log["patient"]), log, confidence=0.9)
+    write_analysis_report(analysis, tmp_path / "report.html", by=[])
+    text = text_of(tmp_path / "report.html")
+    assert "weighted to stand for the whole cohort" in text and "90% confidence intervals" in text
+    assert "What the model looks at" not in text
+
+
+def test_too_few_events_leave_a_page_with_the_reasons(census, tmp_path):
+    events = np.bincount(census.row_patient, census.labels)
+    cohort = census.keep_labels([census.patients[events.argmax()], *census.patients[events == 0]])
     write_report(samgep.SAMGEP().fit(cohort), cohort, tmp_path / "report.html")
     text = text_of(tmp_path / "report.html")
-    assert "Not measured. Too few reviewed" in text and "Not estimated. Too few reviewed" in text
-    assert "f002" in text and "Versions" in text
+    assert "Not measured. " in text and "Not estimated. " in text and "Versions" in text
 
 
-def test_a_reason_names_no_patient(fitted, frame, tmp_path):
+def test_a_plain_tables_reasons_name_no_patient(fitted, tmp_path):
+    frame = fitted[1].to_frame().filter(regex="^(?!samgep_)")
     later = frame.groupby("patient")["label"].cumsum() > frame["label"]
-    cohort = samgep.Cohort(frame.assign(label=frame["label"].mask(later)), covariates=["arm"])
-    write_report(fitted[0], cohort, tmp_path / "report.html")
+    cohort = samgep.Cohort(frame.assign(label=frame["label"].mask(later)), covariates=["arm", "age"])
+    write_report(fitted[0], cohort, tmp_path / "report.html", by=[])
     text = text_of(tmp_path / "report.html")
     assert "Cumulative incidence at time" in text and "just after an event" in text and "MRN-" not in text
-
-
-def test_curves_are_drawn_from_the_table(fitted):
-    table = samgep.estimate.cumulative_incidence(*fitted, by="arm", compare=True)
-    (ax,) = plot_curves(table).axes
-    curves = [curve["estimate"].tolist() for _, curve in table.groupby(["arm", "method"], sort=False)]
-    assert [line.get_ydata().tolist() for line in ax.lines] == curves
-    assert len(ax.get_legend().get_texts()) == 5
-    with pytest.raises(samgep.InputError, match="no column 'time'"):
-        plot_curves(samgep.estimate.episode_rate(*fitted))

@@ -8,8 +8,14 @@ from typer import Option
 
 from samgep._errors import InputError
 from samgep.cli import _options as options
+from samgep.cli._outputs import check_output, figure, table_of
 
-FILES = "comparison.csv", "comparison.png"
+FILES = {
+    "comparison.csv": table_of(
+        "member", "block", "term", "python", "r", "difference", "tolerance", "agrees", "note"
+    ),
+    "comparison.png": figure,
+}
 
 
 def command(
@@ -23,31 +29,45 @@ def command(
     script: Annotated[
         Path | None, Option(help="Instead of calling R, write the data and a plain R script to this folder.")
     ] = None,
-    formula: Annotated[str | None, Option(help='Compare one GLS fit, such as "x ~ y * time".')] = None,
-    variance_power: Annotated[str | None, Option(help="With --formula: the variance covariate.")] = None,
-    method: Annotated[str, Option(help="With --formula: REML or ML.")] = "REML",
+    formula: Annotated[
+        str | None, Option(help='Compare one fit, such as "x ~ y * time": by gls, or with --family by glm.')
+    ] = None,
+    variance_power: Annotated[str | None, Option(help="For gls: the variance covariate.")] = None,
+    method: Annotated[str, Option(help="For gls: REML or ML.")] = "REML",
+    family: Annotated[
+        str | None,
+        Option(help="For glm: gaussian, binomial, poisson, quasi-poisson or negative-binomial."),
+    ] = None,
+    weights: Annotated[str | None, Option(help="For glm: a column of weights.")] = None,
+    cluster: Annotated[bool, Option("--cluster", help="For glm: cluster the errors by patient.")] = False,
     patient: options.Patient = "patient",
     time: options.Time = "time",
     label: options.Label = "label",
     utilization: options.Utilization = "utilization",
 ) -> None:
     """Refit a model's regressions in R's glm and gls. The exit status is 3 if they do not agree."""
-    from samgep import gls, load, r, read_cohort, read_table, write_table
+    from samgep import glm, gls, load, r, read_cohort, read_table, write_table
     from samgep._files import atomic_files
 
     if len(files) != (1 if formula else 2):
         raise InputError("Give a model file and its table, or a table and --formula.")
-    if not formula and (variance_power or method != "REML"):
-        raise InputError("--variance-power and --method go with --formula.")
+    if (family or not formula) and (variance_power or method != "REML"):
+        raise InputError("--variance-power and --method go with --formula, and without --family.")
+    if (family and not formula) or (not family and (weights or cluster)):
+        raise InputError("--family goes with --formula, and --weights and --cluster go with both.")
     if script and (out or script.resolve() == files[-1].resolve().parent):
         raise InputError("--script takes a folder of its own, and writes nothing to --out.")
     outputs = [out / name for name in FILES] if out else []
-    for path in outputs:
-        options.refuse_overwrite(path, *files)
+    for path, own in zip(outputs, FILES.values(), strict=False):
+        check_output(path, own, *files)
 
     if formula:
         frame = read_table(files[0], {patient: "id", time: "time"})
-        model, cohort = gls(formula, frame, patient, time, variance_power, method), None
+        cohort = None
+        if family:
+            model = glm(formula, frame, family, weights=weights, patient=patient if cluster else None)
+        else:
+            model = gls(formula, frame, patient, time, variance_power, method)
         print(model.summary(), end="\n\n")
     else:
         model = load(files[0])

@@ -3,6 +3,7 @@
 from samgep.estimate._analysis import Analysis
 from samgep.estimate._handoff import event_times, sample_histories
 from samgep.estimate._review import next_charts
+from samgep.estimate._reviewed import ReviewedCharts as ReviewedCharts
 from samgep.estimate._shortcuts import (
     cumulative_incidence,
     episode_rate,

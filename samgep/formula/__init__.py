@@ -10,6 +10,7 @@ from samgep.formula._design import (
     refuse_collinear,
 )
 from samgep.formula._formula import Formula
+from samgep.formula._r_code import r_column, r_formula
 from samgep.formula._spelling import name_text, quoted
 
 __all__ = [
@@ -22,5 +23,7 @@ __all__ = [
     "model_design",
     "name_text",
     "quoted",
+    "r_column",
+    "r_formula",
     "refuse_collinear",
 ]

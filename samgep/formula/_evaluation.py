@@ -114,22 +114,26 @@ class Evaluator:
 
     def _read(self, node: Column) -> Any:
         column = self._column(node)
-        kind, categories = self._learn(node.label, lambda: self._describe(column, node.name))
+        kind, categories = self._learn(
+            node.label, lambda: describe_column(column, self._references.get(node.name))
+        )
         if kind is not None:
             return Factor(categories.codes(column), categories.levels, kind)
         if _kind(column) not in (None, "logical"):
             raise InputError(f"Column {node.name!r} held numbers when the model was fitted.")
         return column.to_numpy(dtype=float, na_value=np.nan)
 
-    def _describe(self, column: pd.Series, name: Hashable) -> tuple[Kind | None, Categories | None]:
-        kind = _kind(column)
-        if name in self._references:
-            return "factor", Categories.fit(column, self._references[name])
-        if kind in ("factor", "ordered"):
-            return kind, Categories(tuple(dict.fromkeys(map(level_text, column.cat.categories))))
-        if kind == "logical":
-            return kind, Categories(LOGICAL_LEVELS)
-        return kind, None if kind is None else Categories.fit(column)
+
+def describe_column(column: pd.Series, reference: object = None) -> tuple[Kind | None, Categories | None]:
+    """What R would hold a column as, and its levels; neither for numbers. A reference makes it a factor."""
+    kind = _kind(column)
+    if reference is not None:
+        return "factor", Categories.fit(column, reference)
+    if kind in ("factor", "ordered"):
+        return kind, Categories(tuple(dict.fromkeys(map(level_text, column.cat.categories))))
+    if kind == "logical":
+        return kind, Categories(LOGICAL_LEVELS)
+    return kind, None if kind is None else Categories.fit(column)
 
 
 def _kind(column: pd.Series) -> Kind | None:

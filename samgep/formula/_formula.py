@@ -47,10 +47,8 @@ class Formula:
         self.text = text
         self._met: dict[Hashable, Column] = {}
         try:
-            self.response, right = parse(text, self._resolve)
-            in_response = _columns([self.response] if self.response else [])
-            others = [self._column(name) for name in self._header.columns if name not in in_response]
-            expansion = Expansion(right, self.response, others)
+            self.response, right = self.sides()
+            expansion = Expansion(right, self.response, self.other_columns)
             self._separate(expansion)
         except FormulaSyntaxError as error:
             raise InputError(f"Cannot read the formula {text!r}: {error}.") from None
@@ -62,6 +60,16 @@ class Formula:
     @property
     def term_labels(self) -> list[str]:
         return [":".join(term) for term in self.terms]
+
+    def sides(self) -> tuple[Node | None, Node]:
+        """The trees of the two sides."""
+        return parse(self.text, self._resolve)
+
+    def other_columns(self) -> list[Column]:
+        """What "." stands for."""
+        in_response = _columns([self.response] if self.response else [])
+        names = [name for name in self._header.columns if name not in in_response]
+        return [self._met.get(name) or Column(name_text(str(name)), name) for name in names]
 
     def _separate(self, expansion: Expansion) -> None:
         """Tell the terms from the offsets and strata, and from a response repeated on the right."""
@@ -100,9 +108,6 @@ class Formula:
             return Constant(name, CONSTANTS[name])
         column = find_columns(self._header, [name])[0]
         return self._met.setdefault(column, Column(name_text(name) if in_backticks else name, column))
-
-    def _column(self, name: Hashable) -> Column:
-        return self._met.get(name) or Column(name_text(str(name)), name)
 
 
 def _columns(nodes: Iterable[Node]) -> list[Hashable]:

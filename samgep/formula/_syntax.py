@@ -1,7 +1,7 @@
 """The part of R's grammar that formulas use: text to a tree, and back to text as R would print it."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from samgep.formula._spelling import level_text, quoted
@@ -98,6 +98,17 @@ def walk(node: Node) -> Iterator[Node]:
         waiting.extend(reversed(getattr(node, "operands", ())))
 
 
+def operation_text(symbol: str, *operands: str) -> str:
+    if len(operands) == 1:
+        return symbol + operands[0] + ")" * (symbol == "(")
+    return (symbol if symbol in PRINTED_WITHOUT_SPACES else f" {symbol} ").join(operands)
+
+
+def call_text(function: str, arguments: Sequence[str], keywords: Sequence[str | None]) -> str:
+    pairs = zip(keywords, arguments, strict=True)
+    return f"{function}({', '.join(f'{keyword} = {text}' if keyword else text for keyword, text in pairs)})"
+
+
 class _Parser:
     def __init__(self, text: str, resolve: Resolver) -> None:
         tokens = [(str(match.lastgroup), match[0].strip()) for match in TOKEN.finditer(text.strip())]
@@ -130,8 +141,7 @@ class _Parser:
             right = self.expression(BINDING[symbol] - (symbol == "^"))
             if symbol in COMPARISONS and self._peek()[1] in COMPARISONS:
                 raise self._unexpected()
-            between = symbol if symbol in PRINTED_WITHOUT_SPACES else f" {symbol} "
-            left = Operation(left.label + between + right.label, symbol, (left, right))
+            left = Operation(operation_text(symbol, left.label, right.label), symbol, (left, right))
         return left
 
     def _operand(self) -> Node:
@@ -142,10 +152,10 @@ class _Parser:
         if token == "(":
             inside = self.expression()
             self.expect(")")
-            return Operation(f"({inside.label})", "(", (inside,))
+            return Operation(operation_text("(", inside.label), "(", (inside,))
         if kind == "symbol":
             operand = self.expression(PREFIX_BINDING[token])
-            return Operation(token + operand.label, token, (operand,))
+            return Operation(operation_text(token, operand.label), token, (operand,))
         if kind == "number":
             number = float(token.removesuffix("L"))
             return Constant(level_text(number), number)
@@ -168,11 +178,8 @@ class _Parser:
             self._position += 2 * named
             keywords.append(token if named else None)
             operands.append(self.expression())
-        arguments = ", ".join(
-            f"{keyword} = {operand.label}" if keyword else operand.label
-            for keyword, operand in zip(keywords, operands, strict=True)
-        )
-        return Call(f"{function}({arguments})", function.split("::")[-1], tuple(operands), tuple(keywords))
+        label = call_text(function, [operand.label for operand in operands], keywords)
+        return Call(label, function.split("::")[-1], tuple(operands), tuple(keywords))
 
 
 def _unquoted(token: str) -> str:

@@ -1,6 +1,6 @@
 """R's algebra of terms: what `+`, `-`, `:`, `*`, `/`, `^` and `%in%` make of a right-hand side."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from samgep.formula._syntax import Column, Constant, Dot, FormulaSyntaxError, Node, Operation
 
@@ -20,7 +20,7 @@ class Expansion:
         intercept: Whether there is one. The last `1` or `0` decides, wherever it stands.
     """
 
-    def __init__(self, right: Node, response: Node | None, dot: Sequence[Column]) -> None:
+    def __init__(self, right: Node, response: Node | None, dot: Callable[[], list[Column]]) -> None:
         self.variables: dict[str, Node] = {} if response is None else {response.label: response}
         self.intercept = True
         self._dot = dot
@@ -54,7 +54,7 @@ class Expansion:
                 return []
             case Operation(symbol="|"):
                 raise FormulaSyntaxError("there are no random effects. A logical 'or' goes inside I()")
-        variables = self._dot if isinstance(node, Dot) else [node]
+        variables: Iterable[Node] = self._dot() if isinstance(node, Dot) else [node]
         for variable in variables:
             self.variables.setdefault(variable.label, variable)
         return _distinct(Term([variable.label]) for variable in variables)

@@ -1,14 +1,16 @@
-"""Calls into R through rpy2. Only numbers cross, so no id is bent and no user's text is ever R code."""
+"""Calls into R through rpy2. Data crosses only as doubles, so that no id or missing value is bent."""
 
 import logging
 import os
 import warnings
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, resources
 from typing import Any
 
 import numpy as np
 
+from samgep._arrays import Floats
 from samgep._errors import InputError, MissingExtraError
 from samgep.r._refits import Refit
 
@@ -17,13 +19,16 @@ INSTALL = (
     'sudo apt-get install r-base-dev r-cran-nlme && pip install ".[r]"'
 )
 
-# R's conditions come back as values: left alone, rpy2 prints them to the console.
-CALL = """
-function(fitter, names, columns, reml, phi, power) {
+# R's conditions come back as values: left alone, rpy2 prints them to the console. The code runs under R's
+# default options for models, whatever the user's own session has set.
+EVALUATE = """
+function(code, scope) {
+  theirs <- options(contrasts = c("contr.treatment", "contr.poly"), na.action = "na.omit")
+  on.exit(options(theirs))
   warned <- failed <- character()
   values <- withCallingHandlers(
     tryCatch(
-      fitters[[fitter]](as.data.frame(setNames(columns, names)), reml, phi, power),
+      suppressMessages(eval(parse(text = code, encoding = "UTF-8"), scope)),
       error = function(condition) { failed <<- conditionMessage(condition); numeric() }
     ),
     warning = function(condition) {
@@ -31,7 +36,13 @@ function(fitter, names, columns, reml, phi, power) {
       invokeRestart("muffleWarning")
     }
   )
-  list(as.character(names(values)), values, warned, failed)
+  list(as.character(names(values)), as.numeric(values), warned, failed)
+}
+"""
+NEW_SCOPE = """
+function(parent, tables) {
+  frames <- lapply(tables, function(columns) lapply(columns, function(x) replace(x, is.nan(x), NA)))
+  list2env(lapply(frames, list2DF), parent = parent)
 }
 """
 
@@ -50,7 +61,7 @@ def r_source(name: str) -> str:
 
 @cache
 def start_r() -> tuple[Any, Any]:
-    """rpy2's low-level interface, which no converter of the user's can affect, and our entry point in R."""
+    """rpy2's low-level interface, which no converter of the user's can affect, and the scope of fits.R."""
     # rpy2 logs its failed searches for R, which the message below covers.
     logging.getLogger("rpy2.situation").setLevel(logging.CRITICAL)
     libraries = os.environ.get("LD_LIBRARY_PATH")
@@ -67,23 +78,38 @@ def start_r() -> tuple[Any, Any]:
             os.environ["LD_LIBRARY_PATH"] = libraries
     # The functions see R's own packages, and nothing in the user's workspace.
     scope = r.evalr('new.env(parent = asNamespace("stats"))')
-    return r, r.evalr(r_source("fits.R") + CALL, envir=scope)
+    r.evalr(r_source("fits.R"), envir=scope)
+    return r, scope
 
 
 def run(refit: Refit) -> dict[str, float]:
     """R's values for one regression, by the names in fits.R."""
-    r, call = start_r()
-    columns = [np.ascontiguousarray(column, dtype=float) for column in refit.data.values()]
-    names, values, warned, failed = call(
-        refit.fitter,
-        r.StrSexpVector(list(refit.data)),
-        r.ListSexpVector([r.FloatSexpVector.from_memoryview(column.data) for column in columns]),
-        refit.reml,
-        float(refit.phi),
-        float(refit.power),
+    settings = ", ".join(
+        "NA_real_" if np.isnan(one) else repr(float(one)) for one in (refit.phi, refit.power)
+    )
+    code = f"fitters${refit.fitter}(data, {str(refit.reml).upper()}, {settings})"
+    return dict(zip(*evaluate(code, {"data": refit.data}, refit.name), strict=True))
+
+
+def evaluate(code: str, tables: Mapping[str, Mapping[str, Floats]], name: str) -> tuple[list[str], Floats]:
+    """Run our own R code on tables of numbers, and return its vector's names and values."""
+    r, scope = start_r()
+
+    def named_list(items: Mapping[str, Any]) -> Any:
+        vector = r.ListSexpVector(list(items.values()))
+        vector.names = r.StrSexpVector(list(items))
+        return vector
+
+    def doubles(values: Floats) -> Any:
+        # rpy2 turns integers beyond 32 bits into text, and a missing one into -2147483648.
+        return r.FloatSexpVector.from_memoryview(np.ascontiguousarray(values, dtype=float).data)
+
+    frames = {key: named_list({k: doubles(v) for k, v in table.items()}) for key, table in tables.items()}
+    names, values, warned, failed = r.evalr(EVALUATE, envir=scope)(
+        code, r.evalr(NEW_SCOPE, envir=scope)(scope, named_list(frames))
     )
     for message in warned:
-        warnings.warn(f"R, fitting {refit.name}: {message}", RWarning, stacklevel=3)
+        warnings.warn(f"R, fitting {name}: {message}", RWarning, stacklevel=4)
     if len(failed):
-        raise RError(f"R could not fit {refit.name}: {failed[0].strip()}")
-    return dict(zip(names, values, strict=True))
+        raise RError(f"R could not fit {name}: {failed[0].strip()}")
+    return list(names), np.array(values)

@@ -48,7 +48,7 @@ def of_formula(fit: GLSResult) -> Refit:
     others = {"sigma": fit.sigma, "phi": fit.phi, "power": fit.power, "log_likelihood": fit.llf}
     # R does not count what it is given among the parameters.
     others |= {} if note else {"AIC": fit.aic, "BIC": fit.bic}
-    ours = _our_values(data.terms, fit.params.to_numpy(), fit.bse.to_numpy(), GLS_TOLERANCE, others)
+    ours = our_values(data.terms, fit.params.to_numpy(), fit.bse.to_numpy(), GLS_TOLERANCE, others)
     columns = _series(data.design, data.gap, data.log_scale) | {"y": data.response}
     return Refit("", "gls", "gls", columns, ours, note, fit.method == "REML", phi, power)
 
@@ -83,7 +83,7 @@ def _logistic(regression: Regression, fit: LogisticFit, data: LogisticData) -> R
         **_numbered("x", np.vstack([design, prior])),
         "y": np.append(outcomes, np.zeros(len(prior))),
     }
-    ours = _our_values(regression.terms, fit.coefficients, fit.standard_errors, GLM_TOLERANCE, {})
+    ours = our_values(regression.terms, fit.coefficients, fit.standard_errors, GLM_TOLERANCE, {})
     return Refit(regression.member, regression.block, "glm", columns, ours, "; ".join(notes))
 
 
@@ -94,7 +94,7 @@ def _labelled_emission(regression: Regression, fit: GLSFit, data: GLSData) -> It
         note, phi, power = _given_to_r(data.gap, fit.phi[k], fit.power[k], fit.at_bound[k])
         others = {name: getattr(fit, name)[k] for name in ("sigma", "phi", "power", "log_likelihood")}
         errors = np.sqrt(np.diag(fit.covariance[k]))
-        ours = _our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)
+        ours = our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)
         columns = shared | {"y": response}
         yield Refit(regression.member, f"emission_{k + 1}", "gls", columns, ours, note, False, phi, power)
 
@@ -116,7 +116,7 @@ def _weighted_emission(regression: Regression, fit: GLSFit, data: GLSData) -> It
     for k, response in enumerate(data.responses.T):
         others = {"sigma": fit.sigma[k], "log_likelihood": fit.log_likelihood[k]}
         errors = np.sqrt(np.diag(fit.covariance[k]))
-        ours = _our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)
+        ours = our_values(regression.terms, fit.coefficients[k], errors, GLS_TOLERANCE, others)
         columns = shared | {"y": response[row], "y_before": response[row - 1]}
         yield Refit(
             regression.member, f"emission_{k + 1}", "lm", columns, ours, note, False, fit.phi[k], fit.power[k]
@@ -144,7 +144,7 @@ def _given_to_r(gap: Floats, phi: float, power: float, at_bound: bool) -> tuple[
     return (AT_ZERO, 0.0, np.nan) if phi == 0 and gap.any() else ("", np.nan, np.nan)
 
 
-def _our_values(
+def our_values(
     terms: Sequence[str], coefficients: Floats, errors: Floats, tolerance: float, others: dict[str, float]
 ) -> pd.DataFrame:
     """Tolerances are relative, but a coefficient near 0 is judged on the scale of its standard error."""
@@ -156,6 +156,8 @@ def _our_values(
     for name, value in others.items():
         allowed = {
             "sigma": GLS_TOLERANCE * value,
+            "theta": GLS_TOLERANCE * value,
+            "deviance": GLS_TOLERANCE * max(value, LIKELIHOOD_TOLERANCE),
             "phi": GLS_TOLERANCE,
             "power": GLS_TOLERANCE * max(abs(value), 1),
             "log_likelihood": likelihood,

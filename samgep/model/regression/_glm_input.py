@@ -23,6 +23,7 @@ class GLMRows:
     design: Floats
     response: Floats
     weights: Floats
+    prior_weights: Floats | None  # as the user gave them
     trials: Floats
     offset: Floats
     clusters: Ints | None
@@ -53,6 +54,7 @@ def read_glm_rows(
         design=design.matrix,
         response=response,
         weights=prior,
+        prior_weights=None if weights is None else given[position],
         trials=trials,
         offset=design.offset,
         clusters=None if patient is None else _clusters(column(frame, patient), position, prior),

@@ -1,0 +1,77 @@
+"""Checks that are written as the R code that a statistician would type, so that they can be read and rerun."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from samgep._arrays import Floats
+from samgep._errors import InputError, listed
+from samgep.formula import quoted, r_column
+
+OPENING = "# samgep.r.write_script(..., folder=...) writes this script with its data. Run it in that folder."
+
+
+@dataclass(frozen=True)
+class Table:
+    """A data frame for R. It travels as numbers, and `typing` gives its factors their levels."""
+
+    name: str
+    columns: dict[str, Floats]
+    typing: list[str]
+
+    @classmethod
+    def of(
+        cls, name: str, own: Mapping[str, Floats], frame: pd.DataFrame, reference: Mapping[str, object]
+    ) -> "Table":
+        """Our `own` columns, whose names start with a dot, and then the user's."""
+        if taken := [column for column in frame if column in own]:
+            raise InputError(f"The R code has a column {listed(taken)} of its own: rename yours.")
+        typed = {str(key): r_column(values, name, reference.get(key)) for key, values in frame.items()}
+        columns = {key: np.asarray(values, dtype=float) for key, values in own.items()}
+        columns |= {key: values for key, (values, _) in typed.items()}
+        return cls(name, columns, [code for _, code in typed.values() if code])
+
+    @property
+    def reading(self) -> str:
+        names = ", ".join(map(quoted, self.columns))
+        return f'{self.name} <- setNames(read.csv("{self.name}.csv"), c({names}))'
+
+
+@dataclass(frozen=True)
+class Check:
+    """R code whose last expression gives the values of `ours`, a table of term, python and tolerance."""
+
+    block: str
+    steps: list[str]
+    values: str
+    ours: pd.DataFrame
+    note: str = ""
+
+    @property
+    def code(self) -> str:
+        return "\n".join([*self.steps, f"results${self.block} <- {self.values}"])
+
+
+@dataclass(frozen=True)
+class Script:
+    setup: list[str]
+    tables: list[Table]
+    checks: list[Check]
+
+    @property
+    def preparation(self) -> str:
+        """What runs before the checks, once the tables are read."""
+        typing = [line for table in self.tables for line in table.typing]
+        return "\n".join([*typing, *self.setup, "results <- list()"])
+
+    @property
+    def code(self) -> str:
+        reading = [table.reading for table in self.tables]
+        parts = ["\n".join([OPENING, *reading, self.preparation]), *(check.code for check in self.checks)]
+        return "\n\n".join(parts) + "\n"
+
+
+def spline_library(formula: str) -> list[str]:
+    return ["library(splines)"] if "ns(" in formula or "bs(" in formula else []

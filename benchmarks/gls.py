@@ -7,33 +7,17 @@ Times are CPU seconds on one thread, the best of several runs.
 """
 
 import argparse
-import os
-import subprocess
-import tempfile
-import time
-import timeit
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from _fit_timing import time_in_python, time_in_r
 
 import samgep
 
 FORMULA = "x ~ y * (log(H) + time)"
-# apVar = FALSE spares nlme a Hessian that samgep.gls does not compute.
-NLME = f"""
-arguments <- commandArgs(TRUE)
-data <- read.csv(arguments[1])
-library(nlme)
-seconds <- Inf
-for (run in seq_len(as.integer(arguments[3]))) {{
-  spent <- system.time(fit <- gls({FORMULA}, data, corAR1(form = ~ time | patient), varPower(form = ~H),
-    method = arguments[2], control = glsControl(apVar = FALSE)))
-  seconds <- min(seconds, spent[["user.self"]] + spent[["sys.self"]])
-}}
-cat(format(c(seconds, logLik(fit), coef(fit), sqrt(diag(vcov(fit)))), digits = 17))
-"""
+# apVar = FALSE spares nlme a Hessian that samgep.gls computes only for `intervals`.
+NLME = """nlme::gls({formula}, data, nlme::corAR1(form = ~ time | patient), nlme::varPower(form = ~H),
+  method = "{method}", control = nlme::glsControl(apVar = FALSE))"""
 
 
 def records(rows: int) -> pd.DataFrame:
@@ -60,21 +44,9 @@ def records(rows: int) -> pd.DataFrame:
 
 
 def measure(frame: pd.DataFrame, method: str) -> dict[str, object]:
-    def fit():
-        return samgep.gls(FORMULA, frame, variance_power="H", method=method)
-
-    ours = fit()
-    with threadpool_limits(1):
-        seconds = min(timeit.repeat(fit, timer=time.process_time, repeat=5, number=1))
-    with tempfile.TemporaryDirectory() as folder:
-        data, script = Path(folder, "records.csv"), Path(folder, "fit.R")
-        frame.to_csv(data, index=False)
-        script.write_text(NLME)
-        printed = subprocess.check_output(
-            ["Rscript", script, data, method, "3" if len(frame) <= 10_000 else "1"],
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
-        )
-    r_seconds, r_likelihood, *r_values = map(float, printed.split())
+    ours, seconds = time_in_python(lambda: samgep.gls(FORMULA, frame, variance_power="H", method=method), 10)
+    call = NLME.format(formula=FORMULA, method=method)
+    r_seconds, r_likelihood, r_values = time_in_r(call, frame, runs=3 if len(frame) <= 10_000 else 1)
     return {
         "rows": len(frame),
         "method": method,

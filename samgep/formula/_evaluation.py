@@ -110,6 +110,8 @@ class Evaluator:
 
     def _column(self, node: Column) -> pd.Series:
         column = self._frame[find_columns(self._frame, [node.name])[0]]
+        if column.ndim > 1:
+            raise InputError(f"Column {node.name!r} appears twice.")
         return column if self._rows is None else column[self._rows]
 
     def _read(self, node: Column) -> Any:

@@ -274,8 +274,9 @@ def _concatenate(*values: Any) -> tuple[Any, ...]:
 
 
 def _seq(from_: Any, to: Any, by: Any = None) -> tuple[float, ...]:
-    start, stop = float(from_), float(to)
-    return sequence(start, stop, float(by) if by is not None else 1.0 if stop >= start else -1.0)
+    if not all(isinstance(number, float) for number in (from_, to, 1.0 if by is None else by)):
+        raise ValueError("it takes single numbers")
+    return sequence(from_, to, by)
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -296,7 +297,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cut": _cut,
     "factor": _factor,
     "ifelse": _ifelse,
-    "is.na": lambda x: logical(is_missing(x)),
+    "is.na": lambda x: logical(is_missing(x if isinstance(x, Factor) else column_of(x))),
     "log": _log,
     "ns": _ns,
     "offset": lambda object: column_of(object),

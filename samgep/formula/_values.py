@@ -112,7 +112,9 @@ def elementwise(function: Callable[..., Any], *values: Any) -> Any:
     return tuple(result.tolist()) if any(listed) else result if np.ndim(result) else float(result)
 
 
-def sequence(start: float, stop: float, step: float) -> tuple[float, ...]:
+def sequence(start: float, stop: float, step: float | None = None) -> tuple[float, ...]:
+    if step is None:
+        step = 1.0 if stop >= start else -1.0
     steps = (stop - start) / step if step else -1
     if not 0 <= steps < MAX_SEQUENCE:
         raise ValueError(f"a sequence has 1 to {MAX_SEQUENCE:,} numbers")
@@ -130,7 +132,7 @@ def operate(symbol: str, *values: Any) -> Any:
     if symbol == ":":
         if not all(isinstance(value, float) for value in values):
             raise ValueError("inside a function, ':' goes between two numbers")
-        return sequence(values[0], values[1], 1.0 if values[1] >= values[0] else -1.0)
+        return sequence(*values)
     if symbol == "%in%":
         return _is_among(*values)
     if any(isinstance(value, tuple) for value in values):

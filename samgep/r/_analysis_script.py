@@ -32,12 +32,15 @@ KAPLAN_MEIER = f"""\
 NELSON_AALEN = f"""\
   fit <- summary(survfit({HISTORY} ~ 1, rows, {ROBUST}, robust = TRUE), times, extend = TRUE)
   rbind(fit$cumhaz, fit$std.chaz)"""
-# Each row is given its own id, since survfit allows an id no gap and no change of weight.
-AALEN_JOHANSEN = f"""\
+# Each row is its own id, since survfit allows an id no gap. Where a patient's weight changes, survfit's own
+# standard error is not the robust one, so that is summed from the rows' influences.
+AALEN_JOHANSEN = """\
   rows$.state <- factor(rows$.event + 2 * rows$.death, 0:2, c("censored", "event", "death"))
-  fit <- survfit(Surv(.start, .stop, .state) ~ 1, rows, {ROBUST}, id = seq_along(.state))
-  fit <- summary(fit, times, extend = TRUE)
-  rbind(fit$pstate[, 2], fit$std.err[, 2])"""
+  fit <- survfit(Surv(.start, .stop, .state) ~ 1, rows, weights = .weight, id = seq_along(.state))
+  fit$call$data <- rows
+  influence <- sapply(times, function(time) matrix(residuals(fit, time, collapse = FALSE), nrow(rows))[, 2])
+  errors <- sqrt(colSums(rowsum(rows$.weight * influence, rows$.patient)^2))
+  rbind(summary(fit, times, extend = TRUE)$pstate[, 2], errors)"""
 GHOSH_LIN = f"""\
   events <- survfit({HISTORY} ~ 1, rows, weights = .weight)
   alive <- survfit(Surv(.start, .stop, .death) ~ 1, rows, weights = .weight)
@@ -45,7 +48,7 @@ GHOSH_LIN = f"""\
   c(0, mean)[findInterval(times, events$time) + 1]"""
 SANDWICH = 'sqrt(diag(sandwich::vcovCL(fit, ~.patient, type = "HC0", cadjust = FALSE)))'
 POISSON = (
-    "glm(.event ~ {terms} + offset(log(.time)), quasipoisson, {rows}, weights = .weight,\n  epsilon = 1e-12)"
+    "glm(.event ~ {terms} + offset(log(.time)), quasipoisson, rate, weights = .weight,\n  epsilon = 1e-12)"
 )
 
 
@@ -62,10 +65,7 @@ def analysis_script(analysis: Analysis, terms: Names, by: Names, times: Any) -> 
     for refusal in dict.fromkeys(map(str, writer.refusals)):
         warnings.warn(f"An estimate is left out of the comparison. {refusal}", stacklevel=4)
     setup = ["library(survival)", *spline_library(writer.right_side)]
-    if (
-        any("ordered(" in code for code in [writer.right_side, *writer.typing])
-        or "ordered_" in writer.right_side
-    ):
+    if terms is not None:  # Ratios compare each level with the first, also in an ordered category.
         setup.append('options(contrasts = c("contr.treatment", "contr.treatment"))')
     return Script(setup, list(writer.tables.values()), checks)
 
@@ -80,10 +80,6 @@ class _Writer:
         self.right_side = "" if self.encoder is None else r_formula(self.encoder, with_learnt=True)
         self.tables: dict[str, Table] = {}
         self.refusals: list[InputError] = []
-
-    @property
-    def typing(self) -> list[str]:
-        return [line for table in self.tables.values() for line in table.typing]
 
     def planned(self) -> Iterator[Callable[[], Check]]:
         recurs = self.analysis.phenotype == "relapsing"
@@ -110,23 +106,27 @@ class _Writer:
 
     def episode_rate(self) -> Check:
         estimates, table = self.analysis.episode_rate(self.by, compare=True), self._table("rate")
-        steps = [f"fit <- {POISSON.format(terms='0 + factor(.group)', rows='rate')}"]
-        if table.columns[".group"].max() == 1:
-            steps = [f"fit <- {POISSON.format(terms='1', rows='rate')}"]
+        terms = "0 + factor(.group)" if table.columns[".group"].max() > 1 else "1"
+        steps = [f"fit <- {POISSON.format(terms=terms)}"]
         values = f"c(rbind(exp(coef(fit)), exp(coef(fit)) * {SANDWICH}))"
         return self._check("episode_rate", steps, values, estimates, table)
 
     def rate_ratio(self) -> Check:
         assert self.encoder
-        estimates, terms = self.analysis.rate_ratio(self.terms, compare=True), self.right_side
-        if list(estimates["term"].unique()) != self.encoder.names:  # A lone number with few values is groups.
-            terms = f"factor({name_text(str(self.encoder.formula.columns[0]))})"
+        estimates, table = self.analysis.rate_ratio(self.terms, compare=True), self._table("rate")
+        terms, (column, *others) = self.right_side, map(str, self.encoder.formula.columns)
+        # A lone covariate with few values makes groups, even if it is a number.
+        grouped = not others and estimates["term"].str.startswith(f"{column}[").all()
+        if list(estimates["term"].unique()) != self.encoder.names:
+            terms = f"factor({name_text(column)})"
         steps = [
-            f"fit <- {POISSON.format(terms=terms, rows='rate')}",
+            f"fit <- {POISSON.format(terms=terms)}",
             'ratios <- !grepl("^[(]Intercept[)]$|^strata[(]", names(coef(fit)))',
         ]
         values = f"c(rbind(exp(coef(fit)), {SANDWICH})[, ratios])"
-        return self._check("rate_ratio", steps, values, estimates, self._table("rate"))
+        return self._check(
+            "rate_ratio", steps, values, estimates, table, groups=column if grouped else ".group"
+        )
 
     def hazard_ratio(self, events: Any) -> Check:
         estimates = self.analysis.hazard_ratio(self.terms, events=events, compare=True)
@@ -138,7 +138,8 @@ class _Writer:
         estimates = self.analysis.hazard_ratio(self.terms, competing="fine-gray", compare=True)
         steps = [
             "first_event$.state <- with(first_event, factor(.event + 2 * .death, 0:2))",
-            "extended <- finegray(Surv(.start, .stop, .state) ~ ., first_event, weights = .weight, id = .patient)",
+            "extended <- finegray(Surv(.start, .stop, .state) ~ ., first_event,\n"
+            "  weights = .weight, id = .patient)",
         ]
         data = "extended, weights = fgwt, cluster = .patient"
         return self._cox(
@@ -174,12 +175,13 @@ class _Writer:
         estimates: pd.DataFrame,
         table: Table,
         se: bool = True,
+        groups: str = ".group",
     ) -> Check:
-        """R's `values` are each estimate followed by its standard error."""
+        """R's `values` are each estimate followed by its standard error. Each of the `groups` is a sample."""
         reviewed, corrected = (estimates[estimates["method"] == name] for name in ("reviewed", "corrected"))
         keys = reviewed[_keys(reviewed)].to_dict("records") or [{}] * len(reviewed)
         labels = [", ".join(_label(*pair) for pair in key.items()) or "all" for key in keys]
-        charts = pd.Series(table.columns[".patient"]).groupby(table.columns[".group"]).nunique().min()
+        charts = pd.Series(table.columns[".patient"]).groupby(table.columns[groups]).nunique().min()
         sampling = 0.0 if self.charts.are_everyone else np.sqrt(charts / max(charts - 1, 1)) - 1
         parts = [("estimate", "", TOLERANCE)] + [("se", "SE of ", TOLERANCE + sampling)] * se
         ours = pd.concat(

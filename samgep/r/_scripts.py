@@ -1,4 +1,4 @@
-"""Checks that are written as the R code that a statistician would type, so that they can be read and rerun."""
+"""Checks written as the R code that a statistician would type, so that they can be read and run again."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -103,5 +103,5 @@ def test_weights_gaps_changing_covariates_and_events_at_the_index(r, colon):
 
 
 def test_a_plain_table(r):
-    cohort = samgep.simulate(patients=120, labels=120, test_patients=10, features=10).train
+    cohort = samgep.simulate(patients=120, labels=120, test_patients=10, features=24).train
     assert_agrees(samgep.r.compare(Analysis(None, cohort), print_code=False), "mean_episodes")

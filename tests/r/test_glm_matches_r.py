@@ -16,14 +16,44 @@ SHARES = "aggregate(cbind(status, n = 1) ~ rx + extent + sex, survival::colon, s
 MODELS = {
     "binomial": (COLON, "binomial", "status ~ rx * sex + ns(age, 3) + nodes", "status ~ rx + nodes", None),
     "weighted": (COLON, "binomial", "I(time < 500) ~ rx + ordered(extent)", "I(time < 500) ~ rx", "w"),
-    "cbind": (SHARES, "binomial", "cbind(status, n - status) ~ rx + extent", "cbind(status, n - status) ~ 1", None),
+    "cbind": (
+        SHARES,
+        "binomial",
+        "cbind(status, n - status) ~ rx + extent",
+        "cbind(status, n - status) ~ 1",
+        None,
+    ),
     "shares": (SHARES, "binomial", "I(status/n) ~ 0 + rx + extent", "I(status/n) ~ 0 + extent", "n"),
-    "gaussian": (CGD, "gaussian", "weight ~ poly(age, 2) + sex + offset(height/9)", "weight ~ age + offset(height/9)", "w"),
-    "poisson": (CGD, "poisson", "status ~ treat + age + offset(log(days))", "status ~ offset(log(days))", "w"),
+    "gaussian": (
+        CGD,
+        "gaussian",
+        "weight ~ poly(age, 2) + sex + offset(height/9)",
+        "weight ~ age + offset(height/9)",
+        "w",
+    ),
+    "poisson": (
+        CGD,
+        "poisson",
+        "status ~ treat + age + offset(log(days))",
+        "status ~ offset(log(days))",
+        "w",
+    ),
     "quasi": (COLON, "quasipoisson", "nodes ~ rx + bs(age, 4) + sex", "nodes ~ rx", "w"),
-    "negative binomial": (COUNTS, "negative.binomial", "status ~ treat + hos.cat + offset(log(days))", "status ~ treat + offset(log(days))", None),
-    "weighted negative binomial": (COLON, "negative.binomial", "nodes ~ age + factor(extent)", "nodes ~ age", "status"),
-}  # fmt: skip
+    "negative binomial": (
+        COUNTS,
+        "negative.binomial",
+        "status ~ treat + hos.cat + offset(log(days))",
+        "status ~ treat + offset(log(days))",
+        None,
+    ),
+    "weighted negative binomial": (
+        COLON,
+        "negative.binomial",
+        "nodes ~ age + factor(extent)",
+        "nodes ~ age",
+        "status",
+    ),
+}
 EACH = pytest.mark.parametrize("name", MODELS)
 
 

@@ -13,6 +13,8 @@ from samgep._errors import InputError, listed
 from samgep.formula import Encoder
 
 Weights = Mapping[str, Any] | Sequence[Any] | pd.Series | pd.DataFrame | Floats
+# A contrast follows from others if they leave less than this share of its standard error.
+REDUNDANT = 1e-10
 NUMBER = "{:.7g}".format
 
 
@@ -22,7 +24,8 @@ class Fit:
 
     formula: str
     params: pd.Series
-    covariance: pd.DataFrame
+    # Times its transpose, this is the covariance. Errors made from it stay exact for terms like year^3.
+    covariance_root: Floats
     llf: float
     converged: bool
     fittedvalues: pd.Series
@@ -49,9 +52,16 @@ class Fit:
         return self.df_resid
 
     @property
+    def covariance(self) -> pd.DataFrame:
+        """The coefficients' covariance matrix."""
+        return pd.DataFrame(
+            self.covariance_root @ self.covariance_root.T, self.params.index, self.params.index
+        )
+
+    @property
     def bse(self) -> pd.Series:
         """The coefficients' standard errors."""
-        return pd.Series(np.sqrt(np.diag(self.covariance)), self.params.index)
+        return pd.Series(np.linalg.norm(self.covariance_root, axis=1), self.params.index)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -101,10 +111,13 @@ class Fit:
         """
         rows = self._weight_table(weights).to_numpy()
         estimate, error = self._combine(rows)
-        correlation = rows @ self.covariance.to_numpy() @ rows.T / np.outer(error, error)
-        inverse = np.linalg.pinv(correlation, rcond=1e-10, hermitian=True)
-        count = round(np.trace(inverse @ correlation))  # Sums that follow from the others add nothing.
-        statistic = (estimate / error) @ inverse @ (estimate / error)
+        # The shortest vector of standard normal errors that would explain the estimates. Sums that follow
+        # from the others add nothing to its length, or to the count.
+        spread = rows @ self.covariance_root / error[:, None]
+        errors, _, count, _ = np.linalg.lstsq(spread, estimate / error, rcond=REDUNDANT)
+        if not np.allclose(spread @ errors, estimate / error, atol=1e-6 * np.abs(errors).max()):
+            raise InputError(f"There are too few patients to test {len(rows)} sums with clustered errors.")
+        statistic = errors @ errors
         return pd.Series({"df": count, **wald_test(statistic, count, self._test_freedom)})
 
     def design_matrix(self, new: pd.DataFrame) -> pd.DataFrame:
@@ -145,8 +158,7 @@ class Fit:
         return pd.DataFrame(columns, new.index)
 
     def _combine(self, rows: Floats) -> tuple[Floats, Floats]:
-        variance = np.einsum("ij,ij->i", rows @ self.covariance.to_numpy(), rows)
-        return rows @ self.params.to_numpy(), np.sqrt(np.maximum(variance, 0))
+        return rows @ self.params.to_numpy(), np.linalg.norm(rows @ self.covariance_root, axis=1)
 
     def _quantile(self, level: float) -> float:
         return two_sided_quantile(level, self._test_freedom)
@@ -216,3 +228,10 @@ def wald_test(chi_square: Any, count: Any, freedom: float) -> dict[str, Any]:
     if np.isinf(freedom):
         return {"chi_square": chi_square, "p": special.chdtrc(count, chi_square)}
     return {"F": chi_square / count, "p": special.fdtrc(count, freedom, chi_square / count)}
+
+
+def covariance_root(to_terms: Floats, covariance: Floats) -> Floats:
+    """From the covariance of a basis's coefficients, which is singular if there are few clusters."""
+    variances, axes = np.linalg.eigh(covariance)
+    variances[variances < len(variances) * np.finfo(float).eps * variances.max()] = 0
+    return to_terms @ (axes * np.sqrt(variances))

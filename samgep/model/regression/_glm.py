@@ -9,6 +9,7 @@ from scipy import special
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError, listed
+from samgep.model.regression._fit import covariance_root
 from samgep.model.regression._glm_input import GLMRows, read_glm_rows
 from samgep.model.regression._glm_refits import covariance_of
 from samgep.model.regression._glm_result import ESTIMATE_DISPERSION, NOT_OVERDISPERSED, GLMResult
@@ -84,7 +85,6 @@ def glm(
     pearson = (data.response - mean) * np.sqrt(data.weights / problem.family.variance(mean))
     dispersion = pearson @ pearson / (len(basis) - len(names)) if family in ESTIMATE_DISPERSION else 1.0
     clusters = None if data.clusters is None else data.clusters[used]
-    covariance = to_terms @ covariance_of(solution, clusters, dispersion) @ to_terms.T
     deviance = solution.deviance
     return GLMResult(
         formula=formula,
@@ -92,7 +92,7 @@ def glm(
         weights=weights,
         patient=patient,
         params=pd.Series(coefficients, names),
-        covariance=pd.DataFrame(covariance, names, names),
+        covariance_root=covariance_root(to_terms, covariance_of(solution, clusters, dispersion)),
         deviance=deviance,
         dispersion=float(dispersion),
         theta=theta,

@@ -30,7 +30,6 @@ class GLMResult(Fit):
 
     Attributes:
         params: The coefficients on the scale of the link, under the names that R gives them.
-        covariance: Their covariance matrix; the sandwich, if `patient` was given.
         deviance: The residual deviance.
         dispersion: Pearson's estimate for the Gaussian and quasi-Poisson families, and otherwise 1.
         theta: For the negative binomial, whose variance is `mean + mean**2 / theta`; otherwise None.

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg, special
 
 from samgep._errors import InputError
-from samgep.model.regression._fit import NUMBER, Fit, two_sided_quantile, wald_test
+from samgep.model.regression._fit import NUMBER, Fit, covariance_root, two_sided_quantile, wald_test
 from samgep.model.regression._gls_input import GLSRows, read_gls_rows
 from samgep.model.regression._gls_intervals import variance_intervals
 from samgep.model.regression._input import by_row, orthonormalise
@@ -25,7 +25,6 @@ class GLSResult(Fit):
 
     Attributes:
         params: The coefficients, under the names that R gives them.
-        covariance: Their covariance matrix.
         sigma: The residual standard deviation where the variance covariate is 1.
         phi: The correlation of residuals one unit of time apart.
         power: The standard deviation is `sigma * covariate ** power`; 0 without a covariate.
@@ -218,7 +217,6 @@ def _fit(
     variance_power: str | None,
     method: str,
 ) -> GLSResult:
-    names = pd.Index(data.terms)
     basis, to_terms = orthonormalise(data.design, data.terms)
     # The correlation across a whole unit of time can underflow when rows are much closer than that.
     shortest = data.gap[data.gap > 0].min(initial=1.0)
@@ -242,8 +240,8 @@ def _fit(
         time=time,
         variance_power=variance_power,
         method=method,
-        params=pd.Series(to_terms @ fit.coefficients[0], names),
-        covariance=pd.DataFrame(to_terms @ fit.covariance[0] @ to_terms.T, names, names),
+        params=pd.Series(to_terms @ fit.coefficients[0], data.terms),
+        covariance_root=covariance_root(to_terms, fit.covariance[0]),
         sigma=float(fit.sigma[0]),
         phi=float(fit.phi[0] ** (1 / unit)),
         power=float(fit.power[0]),

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow as pa
 from samgep._errors import InputError, listed
 from samgep._files import scratch_folder
 from samgep.data.events._meds import meds_events
-from samgep.data.tables import Kind, Name, Reader, Renamed, Source, fold
+from samgep.data.tables import Kind, Name, Reader, Renamed, Source, fold, gathered
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -29,7 +28,14 @@ _USUAL_NAMES = {
 def connect(file: str = ":memory:") -> Iterator["DuckDBPyConnection"]:
     """A scratch database, or a user's file opened read-only.
 
-    It uses no network. What outgrows memory goes to a private temporary folder, removed on leaving.
+    It uses no network. What outgrows memory goes to a private temporary folder, which is removed on
+    leaving, or when the program is killed.
+
+    Args:
+        file: A DuckDB file. By default the database is a new one, in memory.
+
+    Returns:
+        A context manager for the connection.
     """
     import duckdb
 
@@ -42,7 +48,11 @@ def connect(file: str = ":memory:") -> Iterator["DuckDBPyConnection"]:
         }
         try:
             with duckdb.connect(file, read_only=file != ":memory:", config=settings) as database:
-                database.execute("SET enable_progress_bar = false; SET enable_external_access = false")
+                database.execute("SET enable_progress_bar = false")
+                if file == ":memory:":
+                    database.execute("SET enable_external_access = false")
+                else:  # its views may read local files
+                    database.execute("SET disabled_filesystems = 'HTTPFileSystem,S3FileSystem'")
                 yield database
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.PermissionException) as error:
             raise InputError(str(error).splitlines()[0]) from error
@@ -57,12 +67,7 @@ def batches(rows: "DuckDBPyRelation") -> Iterator[pa.RecordBatch]:
     """A relation's rows, about a million at a time. DuckDB may hand them over in smaller pieces."""
     rows = rows.select("*")  # in older versions, a relation streams only once
     read = getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader  # renamed in DuckDB 1.5
-    pieces: list[pa.RecordBatch] = []
-    for piece in chain(read(BATCH_ROWS), [None]):
-        pieces += [] if piece is None else [piece]
-        if piece is None or sum(map(len, pieces)) >= BATCH_ROWS:
-            yield from pa.Table.from_batches(pieces).combine_chunks().to_batches() if pieces else ()
-            pieces = []
+    return gathered(read(BATCH_ROWS), BATCH_ROWS)
 
 
 def load(database: "DuckDBPyConnection", reader: Reader) -> "DuckDBPyRelation":
@@ -97,6 +102,18 @@ def load_events(
 
     Time is a TIMESTAMP or a DOUBLE, and code is text. A column left at its default name may go by
     another usual name, and count is 1 if the table has none. Any cell may be NULL.
+
+    Args:
+        database: What `connect` gives.
+        source: A table of events, or the folder of a MEDS data set.
+        patient: Its column of ids.
+        time: Its column of dates or numbers.
+        code: Its column of codes.
+        count: Its column of counts.
+        visit: Its column of visit ids.
+
+    Returns:
+        The relation, which lasts as long as the database.
     """
     given = {
         "patient": patient,

@@ -20,7 +20,7 @@ Descendants = Callable[[pd.DataFrame], pd.DataFrame]  # a frame of codes -> pair
 Features = Callable[[pd.Index, Dropped], tuple[sparse.csr_array, pd.Index]]
 
 
-def read_code_list(source: CodeList, names: tuple[str, ...] = ()) -> pd.DataFrame:
+def read_code_list(source: CodeList) -> pd.DataFrame:
     """Pairs of code and feature. A code is its own feature unless a `feature` column groups it."""
     items = read_items(source)
     items = with_keys(items, items["id"].fillna(items["code"]))
@@ -49,7 +49,14 @@ def feature_names(items: pd.DataFrame) -> dict[str, str]:
 
 
 def read_edges(source: Source) -> pd.DataFrame:
-    """A concept graph: `source` and `target`, with `relation` and `weight` if the table has them."""
+    """A concept graph: `source` and `target`, with `relation` and `weight` if the table has them.
+
+    Args:
+        source: A table whose ends may also be called `child` and `parent`, or `from` and `to`.
+
+    Returns:
+        One row for each edge, with the concepts as text.
+    """
     return read_table(
         source,
         {("source", "child", "from"): "text", ("target", "parent", "to"): "text"},
@@ -72,29 +79,6 @@ def hierarchy_descendants(database: "DuckDBPyConnection", source: Source) -> Des
             UNION SELECT code, source FROM below JOIN edges ON target = descendant
         ) FROM below"""
     return lambda codes: database.register("codes", codes).execute(below).df()
-
-
-def feature_matrix(
-    code_list: pd.DataFrame, descendants: Descendants | None, codes: pd.Index, dropped: Dropped
-) -> tuple[sparse.csr_array, pd.Index]:
-    """A 0/1 matrix of the events' `codes` by features, and the features' names."""
-    pairs = code_list.assign(descendant=code_list["code"])
-    if descendants:
-        pairs = pd.concat(
-            [pairs, code_list.merge(descendants(code_list[["code"]].astype(object)), on="code")]
-        )
-    pairs = pairs[pairs["descendant"].isin(codes)]
-    unseen = pd.Index(code_list["code"].unique()).difference(pairs["code"])
-    refuse_respelled(unseen, codes.difference(pairs["descendant"]), "The code list")
-    if pairs.empty:
-        raise InputError(
-            f"No event has a listed code: {listed(unseen, 3)}. The events have {listed(codes, 3)}."
-        )
-    dropped.add_named("listed codes", "in no event, so always 0", unseen)
-    names = pd.Index(code_list["feature"].unique())
-    pairs = pairs.drop_duplicates(["feature", "descendant"])
-    cells = codes.get_indexer(pairs["descendant"]), names.get_indexer(pairs["feature"])
-    return sparse.csr_array((np.ones(len(pairs)), cells), shape=(len(codes), len(names))), names
 
 
 def listed_features(

@@ -11,6 +11,7 @@ from samgep._errors import InputError, listed
 from samgep.data.cohort import Period
 from samgep.data.events._database import patient_names
 from samgep.data.events._dropped import Dropped
+from samgep.data.events._redcap import merged_records
 from samgep.data.tables import MISSING, Reader, Source, fold
 
 EXITS = ("censored", "death")
@@ -47,7 +48,7 @@ def listed_spans(
             f"{reader.title} has column {told[0]!r}, but no column 'exit', so deaths would count as "
             "censoring. Add 'exit', with death or censored for each patient, or remove that column."
         )
-    spans = read_patient_rows(reader, period, ("start", "end"))
+    spans = merged_records(reader, read_patient_rows(reader, period, ("start", "end")))
     if cohort_id is not None or _COHORT_ID not in covariates:
         spans = _one_cohort(spans, cohort_id, reader.title)
     spans["end"] = period.through(spans["end"].to_numpy())

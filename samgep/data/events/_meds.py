@@ -67,7 +67,7 @@ def split_meds(
     )
     care = rows.filter(f"NOT coalesce({_BIRTH} OR {_DEATH} OR ({_DEMOGRAPHIC} AND time IS NULL), false)")
     if lifelong["time"].notna().any():
-        at_birth = facts.filter(_BIRTH).select("patient AS newborn, time AS born")
+        at_birth = facts.filter(_BIRTH).select("patient AS newborn, time AS born").set_alias("births")
         care = care.join(at_birth, f"patient = newborn AND time = born AND {_DEMOGRAPHIC}", how="anti")
     sexes = demographic.set_index("patient")["code"].str.lower().str.extract(r"^(?:gender|sex)/+(\w+)")[0]
     traits: dict[str, Trait] = {}

@@ -12,6 +12,7 @@ from samgep.data.cohort import Period, placeholders
 from samgep.data.events._database import patient_names
 from samgep.data.events._dropped import Dropped
 from samgep.data.events._listed_spans import read_patient_rows, refuse_rows
+from samgep.data.events._redcap import with_form_status
 from samgep.data.events._reviewers import one_reading
 from samgep.data.events._sheet_columns import refuse_other_meanings
 from samgep.data.tables import Reader, Source, fold
@@ -70,7 +71,7 @@ def read_sheet(
             f"{title} has no column 'start' or 'date' for the events, and no column 'ever' for one answer "
             f"to each chart. Its other columns are {', '.join(map(repr, reader.unused)) or 'none'}."
         )
-    rows = read_patient_rows(reader, period, _TIMES)
+    rows = with_form_status(reader, read_patient_rows(reader, period, _TIMES))
     harmless = {*map(fold, covariates), *_WRITTEN_FOR_THE_READER}
     unused = [name for name in reader.unused if fold(name) not in harmless]
     refuse_other_meanings(source, patient, unused, rows["start"].notna(), title)

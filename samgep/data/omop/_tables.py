@@ -1,15 +1,17 @@
 """The tables of an OMOP common data model: a folder of files, or a DuckDB file."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
-from samgep.data.events import batches, connect, load, quoted
-from samgep.data.tables import Chunk, Columns, Kind, Name, Reader, Sheet, Use, numbered
+from samgep.data.events import load
+from samgep.data.omop._database_file import DatabaseFile
+from samgep.data.tables import Columns, Kind, Name, Reader
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -23,57 +25,77 @@ EVENT_TABLES = {
     "measurement": ("measurement_concept_id", "measurement_date"),
     "observation": ("observation_concept_id", "observation_date"),
 }
+# What else an event's row may say of it. {} stands for the table's domain, such as "drug".
+DETAILS = {"source": "{}_source_concept_id", "value": "value_as_concept_id", "text": "{}_source_value"}
+_TYPICAL_TABLES = (*EVENT_TABLES, "person", "observation_period", "concept", "concept_relationship")
 # An export's prefix, as in 2b_concept or cdm.concept; then the table; then a part number.
-_FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|\w+\.)?{}(?:[_.-]\d+)?"
-_FILE += r"(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|\.parquet|)"
+_FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|[\w -]+\.)?{}(?:[_.-]\d+)?"
+_FILE += r"(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|(?:\.snappy)?\.parquet|\.sas7bdat|\.rds|)"
+_LIKENESS = 0.9  # of a misspelt table's name, as difflib measures it
 
 
-def is_omop(path: Path) -> bool:
-    """Whether a path names a CDM rather than one table, which may itself be a folder of Parquet parts."""
-    suffix = path.suffix.lower()
-    return suffix in (".duckdb", ".ddb", ".db") or (path.is_dir() and suffix != ".parquet")
+def is_omop(path: StrPath) -> bool:
+    """Whether a path names a CDM rather than one table, which may itself be a folder of Parquet parts.
+
+    Args:
+        path: A file or a folder.
+
+    Returns:
+        True for a DuckDB file, and for a folder that has an OMOP table or has no Parquet file.
+    """
+    path = Path(path)
+    if not path.is_dir():
+        return path.suffix.lower() in (".duckdb", ".ddb", ".db")
+    entries = [entry.name for entry in path.iterdir()]
+    if any(_named(table, entries) for table in _TYPICAL_TABLES):
+        return True
+    endings = (file.suffix.lower() for file in path.rglob("*") if file.is_file())
+    return not any(ending in ("", ".parquet", ".pq", ".parq") for ending in endings)
 
 
 class Omop:
-    """An OMOP CDM whose tables load into `database` (see `connect`) when they are asked for."""
+    """An OMOP CDM whose tables load into a scratch database when they are asked for.
+
+    Args:
+        database: What `connect` gives.
+        path: A folder of tables, or a DuckDB file.
+    """
 
     def __init__(self, database: "DuckDBPyConnection", path: StrPath) -> None:
         self.database, self.path = database, Path(path)
         if not self.path.exists():
             raise InputError(f"There is no folder or file {self.path}.")
-        if self.path.is_dir():
-            self._entries = sorted(entry.name for entry in self.path.iterdir())
-            return
-        with self.path.open("rb") as file:
-            if file.read(12)[8:] != b"DUCK":
-                raise InputError(f"{self.path} is not a DuckDB file. Name the folder of OMOP tables.")
-        with connect(str(self.path)) as source:
-            found = source.sql("SELECT table_schema, table_name FROM information_schema.tables").fetchall()
-        self._sql_names = {
-            f"{schema}.{table}": f"{quoted(schema)}.{quoted(table)}" for schema, table in found
-        }
-        self._entries = sorted(self._sql_names)
+        [(scratch,)] = database.sql("SELECT current_setting('temp_directory')").fetchall()
+        self._file = None if self.path.is_dir() else DatabaseFile(self.path, Path(scratch))
+        self._entries = sorted(self._file.tables if self._file else (e.name for e in self.path.iterdir()))
 
     def has(self, table: str) -> bool:
-        return bool(self._parts(table))
+        return bool(_named(table, self._entries))
 
     def table(self, table: str, columns: Columns, optional: Columns | None = None) -> "DuckDBPyRelation":
         """Some columns of a table, named and typed as for `read_table`."""
-        parts = self._parts(table)
+        parts = _named(table, self._entries)
         if not parts:
             raise InputError(f"{self.path} has no {table} table.")
-        if len({re.sub(r"(?<=[_.-])\d+(?=\.|$)", "#", part) for part in parts}) > 1:
+        # A site's own concepts may come in a file of their own, beside Athena's.
+        copies = {re.sub(r"(?<=[_.-])\d+(?=\.|$)", "#", part) for part in parts}
+        if len(copies) > 1 and not table.startswith("concept"):
             raise InputError(f"{self.path} has the {table} table more than once: {listed(parts)}. Keep one.")
-        sources = (self.path / part if self.path.is_dir() else self._in_database(part) for part in parts)
-        return _stacked([self._load(Reader(source, columns, optional or {})) for source in sources])
+        sources = (self._file.open(part) if self._file else self.path / part for part in parts)
+        loaded = [self._load(Reader(source, columns, optional or {})) for source in sources]
+        names = dict.fromkeys(name for rows in loaded for name in rows.columns)
+        return _stacked(rows.select(", ".join(or_null(rows, name) for name in names)) for rows in loaded)
 
-    def events(self, visits: bool = False, timed: bool = False) -> "DuckDBPyRelation":
+    def events(
+        self, visits: bool = False, timed: bool = False, details: Sequence[str] = ()
+    ) -> "DuckDBPyRelation":
         """All clinical events, in the form of `load_events`. The code is the concept id; "0" is unmapped.
 
-        `visits` adds the visit id, and `timed` the time of day where a table has it.
+        `visits` adds the visit id, and `timed` the time of day where a table has it. With `details`, the
+        code goes on with the table's domain and those of `DETAILS`, each after a bar.
         """
         found = [
-            self.dated(table, *columns, visits, timed)
+            self.dated(table, *columns, visits, timed, details)
             for table, columns in EVENT_TABLES.items()
             if self.has(table)
         ]
@@ -82,33 +104,48 @@ class Omop:
         return _stacked(found)
 
     def dated(
-        self, table: str, concept: str | None, date: str, visits: bool, timed: bool
+        self,
+        table: str,
+        concept: str | None,
+        date: str,
+        visits: bool,
+        timed: bool,
+        details: Sequence[str] = (),
     ) -> "DuckDBPyRelation":
         """One table in the form of `events`."""
+        domain = table.split("_")[0]
+        described = [DETAILS[name].format(domain) for name in details]
         columns: dict[Name, Kind] = {"person_id": "id", (date, f"{date}time"): "time"}
-        extras: dict[str, Kind] = {"visit_occurrence_id": "id"} if visits else {}
+        extras: dict[str, Kind] = dict.fromkeys(described, "text")
         if concept:
             columns[concept] = "integer"
+        if visits:
+            extras["visit_occurrence_id"] = "id"
         if timed:
             extras[f"{date}time"] = "time"
         rows = self.table(table, columns, extras)
-        clock, visit = (
-            name if name in rows.columns else "NULL" for name in (f"{date}time", "visit_occurrence_id")
+        clock, visit, *detail = (
+            name if name in rows.columns else "NULL"
+            for name in (f"{date}time", "visit_occurrence_id", *described)
         )
+        code = f"{concept or 'NULL'}::VARCHAR"
+        if details:
+            pieces = ", '|', ".join([f"coalesce({code}, '0')", f"'{domain}'", *detail])
+            code = f"concat({pieces})"
         parts = (
-            f"person_id AS patient, coalesce({clock}, {date}) AS time, {concept or 'NULL'}::VARCHAR AS code"
+            f"person_id AS patient, coalesce({clock}, {date}) AS time, {code} AS code, 1.0::DOUBLE AS count"
         )
-        return rows.select(parts + ", 1.0::DOUBLE AS count" + (f", {visit} AS visit" if visits else ""))
+        return rows.select(parts + (f", {visit} AS visit" if visits else ""))
 
     def near_misses(self, tables: Sequence[str]) -> list[str]:
         """Entries that are named almost like one of these tables, and so go unread."""
-        read = {part for table in tables for part in self._parts(table)}
+        read = {part for table in tables for part in _named(table, self._entries)}
         return [
             entry
             for entry in self._entries
             if entry not in read
             and any(
-                table in entry.lower() or get_close_matches(table, entry.lower().split("."), 1, 0.9)
+                table in entry.lower() or get_close_matches(table, entry.lower().split("."), 1, _LIKENESS)
                 for table in tables
             )
         ]
@@ -120,24 +157,15 @@ class Omop:
                 raise InputError(f"{reader.title}, column {name!r}, has numbers. Write dates as YYYY-MM-DD.")
         return rows
 
-    def _parts(self, table: str) -> list[str]:
-        return [name for name in self._entries if re.fullmatch(_FILE.format(table), name, re.IGNORECASE)]
 
-    def _in_database(self, table: str) -> tuple[str, Sheet]:
-        with connect(str(self.path)) as source:
-            names = source.sql(f"FROM {self._sql_names[table]}").columns
-
-        def read(uses: Mapping[int, Use]) -> Iterator[Chunk]:
-            chosen = ", ".join(quoted(names[i]) for i in uses)
-            with connect(str(self.path)) as source:
-                rows = source.sql(f"SELECT {chosen} FROM {self._sql_names[table]}")
-                yield from numbered(batch.columns for batch in batches(rows))
-
-        return f"{self.path}, table {table}", Sheet(names, read)
+def or_null(rows: "DuckDBPyRelation", name: str) -> str:
+    """SQL for an optional column."""
+    return f'"{name}"' if name in rows.columns else f'NULL::VARCHAR AS "{name}"'
 
 
-def _stacked(relations: list["DuckDBPyRelation"]) -> "DuckDBPyRelation":
-    whole = relations[0]
-    for relation in relations[1:]:
-        whole = whole.union(relation)
-    return whole
+def _named(table: str, entries: Iterable[str]) -> list[str]:
+    return [name for name in entries if re.fullmatch(_FILE.format(table), name, re.IGNORECASE)]
+
+
+def _stacked(relations: Iterable["DuckDBPyRelation"]) -> "DuckDBPyRelation":
+    return reduce(lambda whole, relation: whole.union(relation), relations)

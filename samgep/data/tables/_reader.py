@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -96,9 +97,9 @@ class Reader:
                 self._sheet = _formats.open_file(source, list(wanted), codes)
         self._times = Times(self._sheet.decimal)
         names = pa.array([name.encode(errors="replace") for name in self._sheet.names], pa.string())
-        self._header = _cells.tidy(names).fill_null("").to_pylist()
+        self.header = _cells.tidy(names).fill_null("").to_pylist()
         self._chosen = choose_columns(
-            self.title, self._header, self._sheet, wanted, list(columns), others, key
+            self.title, self.header, self._sheet, wanted, list(columns), others, key
         )
         self._uses: dict[str, Use] = dict(self._chosen.values())
         self.kinds: dict[str, Kind] = {
@@ -107,9 +108,19 @@ class Reader:
         self.advice: dict[str, str] = {}  # by column, to follow a message about one of its cells
         self.unused = [
             name
-            for i, name in enumerate(self._header)
+            for i, name in enumerate(self.header)
             if i not in self._chosen and not UNNAMED.fullmatch(name)
         ]
+
+    def position(self, name: str) -> int:
+        """Where in `header` a column that is read stands; after the last, if there is none."""
+        return next((i for i, (chosen, _) in self._chosen.items() if chosen == name), len(self.header))
+
+    def text(self, position: int) -> pd.Series:
+        """Any one column as text, indexed by row number. Its name need not be unique."""
+        alone = replace(self._sheet, names=["cells" * (i == position) for i in range(len(self.header))])
+        reader = Reader((self.title, alone), {"cells": "text"}, {})
+        return reader.settle(list(reader.chunks()))["cells"]
 
     def chunks(self) -> Iterator[tuple[Ints, pa.Table]]:
         """Row numbers and typed rows. Kinds that depend on a whole column are finished by `settle`."""

@@ -1,5 +1,6 @@
 """Time in a reader's words: months and person-years, where the cohort knows them."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -82,7 +83,7 @@ class Units:
         ]
         fitting = [step for step in steps if 2 <= (last - first) / step <= MOST_TICKS]
         step = fitting[0] if fitting else self.step * max(round_step((last - first) / self.step, False), 1)
-        return step * np.arange(np.ceil(first / step - 1e-9), np.floor(last / step + 1e-9) + 1)
+        return step * np.arange(math.ceil(first / step - 1e-9), math.floor(last / step + 1e-9) + 1.0)
 
 
 def round_step(span: float, fractions: bool = True) -> float:

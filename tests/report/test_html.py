@@ -86,12 +86,10 @@ def test_the_page_stands_alone_and_shows_the_librarys_figures(fitted, page, tmp_
         )
         return f"{estimate}{sign} ({low} to {high})"
 
+    risk = shown(analysis.cumulative_incidence(times=[12]), 100, 1, "%")
     summary = page.inner_text("#summary")
     assert "240 patients" in summary and "100 of their charts" in summary
-    assert (
-        f"{shown(analysis.cumulative_incidence(times=[12]), 100, 1, '%')} of patients had the phenotype by 12 months"
-        in summary
-    )
+    assert f"{risk} of patients had the phenotype by 12 months" in summary
     assert f"{shown(analysis.episode_rate(), 12)} episodes per person-year" in summary
     scores = samgep.evaluate(fitted[1], fitted[0].held_out(fitted[1]), random_state=4711)
     assert f"AUC of {shown(scores, decimals=3)}" in summary
@@ -110,7 +108,7 @@ def test_the_page_stands_alone_and_shows_the_librarys_figures(fitted, page, tmp_
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 680, "height": 800})  # A4 within its margins
     assert page.evaluate(
-        "[...document.querySelectorAll('table, text')].every(part => part.getBoundingClientRect().right <= 681)"
+        "[...document.querySelectorAll('table, text')].every(e => e.getBoundingClientRect().right <= 681)"
     )
 
 
@@ -133,11 +131,13 @@ def test_a_classifiers_table_and_a_weighted_review(census, tmp_path):
     table = census.table(probability=0.05 + 0.5 * census.labels * (rng.random(census.n_rows) < 0.7))
     chances = pd.Series(np.tile([0.25, 0.75], PATIENTS // 2), census.patients)
     log = chances[rng.random(PATIENTS) < chances].rename_axis("patient").reset_index(name="probability")
-    analysis = Analysis(table, census.keep_labels(log["patient"]), log, confidence=0.9)
+    analysis = Analysis(
+        table, census.keep_labels(log["patient"]), log, confidence=0.9, treatment_weights="arm ~ age"
+    )
     write_analysis_report(analysis, tmp_path / "report.html", by=[])
     text = text_of(tmp_path / "report.html")
     assert "weighted to stand for the whole cohort" in text and "90% confidence intervals" in text
-    assert "What the model looks at" not in text
+    assert "Balance between the arms" in text and "What the model looks at" not in text
 
 
 def test_too_few_events_leave_a_page_with_the_reasons(census, tmp_path):

@@ -31,8 +31,6 @@ _CALLS = {
     "npv": "Negative predictive value",
 }
 _OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
-_ENDINGS = {True: "converged", False: "did not run to convergence"}
-_PARTS = {"EM": "Learning from unreviewed patients (expectation-maximisation)"}
 
 
 @dataclass(frozen=True)
@@ -89,8 +87,8 @@ def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
 def _charts(rows: pd.DataFrame) -> list[Chart]:
     rows = rows.dropna(subset="label")
     roc, calibration = (
-        _square("Sensitivity", "1 - specificity"),
-        _square("Periods with the phenotype", "Predicted probability"),
+        _square("ROC curve: sensitivity", "1 - specificity"),
+        _square("Calibration: periods with the phenotype", "Predicted probability"),
     )
     points, bins = roc_points(rows), calibration_bins(rows)
     roc.add_line("", points["false"], points["true"])
@@ -141,24 +139,31 @@ def settings(model: SAMGEP, summary: Summary) -> dict[str, str]:
     given = model.get_params(deep=False)
     learned = given.pop("embeddings") is None
     seed = given.pop("random_state")
-    progress = [
-        f"{_PARTS.get(row.part, row.part.capitalize())} {_ENDINGS[row.converged]}"
-        + (f": {row.detail}." if row.detail else ".")
-        for row in summary.convergence.itertuples()
-    ]
     details = {
         "Model": summary.description,
         "Its parts, with their shares": ", ".join(
-            f"{row.member} {row.weight:.0%}" for row in summary.members.itertuples()
+            f"{row.member.replace('_', '-')} {row.weight:.0%}" for row in summary.members.itertuples()
         ),
         "Covariates in the model": ", ".join(covariate.name for covariate in model.encoding_.covariates)
         or "None.",
         "Similarity of codes": "Learned from this cohort." if learned else "From the supplied embeddings.",
-        "Fitting": "\n".join(progress),
+        "Fitting": _progress(summary.convergence),
         "Tuned values": "\n".join(
-            f"{row.setting} = {row.value:.3g} ({row.source})" for row in summary.tuning.itertuples()
+            f"{row.setting.replace('_', ' ')}: {row.value:.3g} ({row.source})"
+            for row in summary.tuning.itertuples()
         ),
         "Arguments": ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None),
         "Random seed": str(seed),
     }
     return {name: words for name, words in details.items() if words}
+
+
+def _progress(convergence: pd.DataFrame) -> str:
+    """Stopping the EM algorithm early is usual, so it is told apart from a regression that failed."""
+    is_em = convergence["part"] == "EM"
+    failed = convergence[~is_em & ~convergence["converged"].astype(bool)]
+    lines = [f"The fit of the {row.part} did not converge. {row.detail}" for row in failed.itertuples()]
+    if not lines and not is_em.all():
+        lines.append("Every regression converged.")
+    lines += [f"Learning from the unreviewed patients: {detail}." for detail in convergence["detail"][is_em]]
+    return "\n".join(lines)

@@ -109,6 +109,7 @@ def write_analysis_report(
         opening=_prose.opening(analysis, units, accuracy, occurrences, forests),
         reviewed=reviewed,
         patients=attempt(partial(_results.patients_table, analysis, groupings[0] if groupings else None)),
+        balance=attempt(partial(_results.balance_table, analysis)),
         occurrences=list(zip([None, *groupings], occurrences, strict=False)),
         forests=forests,
         accuracy=accuracy,

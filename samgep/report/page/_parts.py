@@ -135,10 +135,14 @@ class Chart:
 
 @dataclass(frozen=True)
 class Forest:
-    """A table of effects, with the places of each row's estimate and limits, and of no effect."""
+    """A table of effects, with the places of each row's estimate and limits, and of no effect.
+
+    `headline` has the name and the figures of the rows that belong in the opening summary.
+    """
 
     table: Table
     places: list[list[float]]
     null: float | None
     marks: Marks
     reading: str
+    headline: list[list[str]]

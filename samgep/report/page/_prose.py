@@ -13,7 +13,7 @@ from samgep.report.page._model import Accuracy
 from samgep.report.page._parts import Forest, Problem, attempt
 from samgep.report.page._results import Occurrence, interval_name
 
-MOST_EFFECTS_IN_SUMMARY = 3
+MOST_EFFECTS_IN_SUMMARY, MOST_ROWS_IN_SUMMARY = 3, 4
 
 
 def n_charts(cohort: Cohort) -> tuple[int, int]:
@@ -42,11 +42,13 @@ def opening(
     if occurrences:
         sentences["Findings"] = " ".join(_findings(analysis, units, occurrences))
     if shown := [forest for forest in forests if isinstance(forest, Forest)][:MOST_EFFECTS_IN_SUMMARY]:
-        sentences["Effects"] = "\n".join(
-            f"{forest.table.title}. {forest.table.cells.iloc[0, 0]}: {forest.table.cells.iloc[0, 1]}."
-            for forest in shown
-        )
+        sentences["Effects"] = "\n".join(map(_effect, shown))
     return sentences
+
+
+def _effect(forest: Forest) -> str:
+    rows = "; ".join(f"{figures} for {name}" for name, figures in forest.headline[:MOST_ROWS_IN_SUMMARY])
+    return f"{forest.table.title}. It was {rows}."
 
 
 def _who(cohort: Cohort, units: Units) -> str:
@@ -63,7 +65,9 @@ def _who(cohort: Cohort, units: Units) -> str:
         first, last = ends["start"].min().year, ends["end"].max().year
         sentence += f", in {first}" if first == last else f", from {first} to {last}"
     deaths = 0 if timeline is None else (timeline.exit == "death").sum()
-    return f"{sentence}." + (f" {deaths:,} died or had another competing exit." if deaths else "")
+    return f"{sentence}." + (
+        f" Death or another competing exit ended follow-up for {deaths:,}." if deaths else ""
+    )
 
 
 def _how_accurate(accuracy: Accuracy | Problem) -> str:
@@ -86,12 +90,16 @@ def _findings(analysis: Analysis, units: Units, occurrences: Sequence[Occurrence
     if isinstance(whole, Problem):
         yield f"Nothing could be estimated. {whole.problem}"
         return
-    yield f"An estimated {_first(whole.risks)} of patients had the phenotype {whole.risk_time}."
+    groups = grouped[0].risks if grouped and isinstance(grouped[0], Occurrence) else {}
+    # The latest time that the whole cohort and every group reach.
+    widest = max(map(len, groups.values()), default=0)
+    shared = [time for time in whole.risks if len(groups.get(time, ())) == widest]
+    time = (shared or list(whole.risks))[-1]
+    yield f"An estimated {_first(whole.risks[time])} of patients had the phenotype {time}."
+    if shared and groups:
+        yield f"That share was {'; '.join(f'{share} with {name}' for name, share in groups[time].items())}."
     if whole.rates:
         yield f"There were {_first(whole.rates)} episodes per {units.person_time[0]}."
-    if grouped and isinstance(part := grouped[0], Occurrence):
-        shares = "; ".join(f"{share} with {group}" for group, share in part.risks.items())
-        yield f"Group by group, the share {part.risk_time} was {shares}."
     yield f"Brackets hold {interval_name(analysis).replace('CI', 'confidence intervals')}."
     if _is_corrected(analysis):
         yield "They allow for the model's errors."

@@ -24,7 +24,7 @@ _HEADROOM = 1.02
 class Occurrence:
     """The phenotype in the whole cohort, or in the groups of `by`.
 
-    For the opening sentences, `risks` has each column's incidence at `risk_time`, and `rates` its rate.
+    For the opening sentences, `risks` has each column's incidence by each time, and `rates` its rate.
     """
 
     by: str | None
@@ -32,8 +32,7 @@ class Occurrence:
     table: Table
     totals: Table | None
     no_rate: str | None
-    risk_time: str
-    risks: dict[str, str]
+    risks: dict[str, dict[str, str]]
     rates: dict[str, str]
 
 
@@ -46,13 +45,22 @@ def patients_table(analysis: Analysis, by: str | None) -> Table:
     return Table("The patients at their index date", table)
 
 
+def balance_table(analysis: Analysis) -> Table:
+    """It is refused unless the analysis has weights for treatment."""
+    table = analysis.balance()
+    cells = {
+        f"{name.capitalize()} weighting": table[name].map("{:.2f}".format) for name in ("before", "after")
+    }
+    return Table("Balance between the arms", pd.DataFrame({"Term": table["term"], **cells}))
+
+
 def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -> Occurrence:
     """Groups are shown label-corrected only; the whole cohort also by the other two methods."""
     compare = by is None and analysis.model is not None and not analysis.design.read.all()
     if analysis.cohort.chart_labels is not None and np.isnan(analysis.cohort.labels).all():
         shares = _cells(analysis.share_with_event(by, compare=compare), by, percent)
         table = _table(analysis, by, {"Share with an event during follow-up": shares})
-        return Occurrence(by, [], table, None, None, "during follow-up", shares, {})
+        return Occurrence(by, [], table, None, None, {"during follow-up": shares}, {})
     curves = analysis.cumulative_incidence(by, compare=compare)
     first = 0.0 if analysis.cohort.timeline and curves["time"].min() <= 1 else curves["time"].min()
     ticks = units.ticks(first, curves["time"].max())
@@ -82,12 +90,8 @@ def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -
             rows[f"Episodes per {word}"] = rates
     if not isinstance(counted := attempt(lambda: _totals(analysis, by, units)), Problem):
         totals = counted
-    # The headline is the latest time that every column reaches.
-    widest = max(map(len, risks.values()))
-    time = [time for time, cells in risks.items() if len(cells) == widest][-1]
-    return Occurrence(
-        by, charts, _table(analysis, by, rows), totals, no_rate, f"by {time}", risks[time], rates
-    )
+    reached = {f"by {time}": cells for time, cells in risks.items()}
+    return Occurrence(by, charts, _table(analysis, by, rows), totals, no_rate, reached, rates)
 
 
 def _marks(analysis: Analysis, curves: pd.DataFrame, by: str | None, ticks: Floats) -> pd.DataFrame:
@@ -191,12 +195,20 @@ def forest(analysis: Analysis, table: pd.DataFrame, ratios: list[pd.DataFrame]) 
     if "p" in table:
         cells["p"] = list(map(p_value, table["p"]))
     reading = "A ratio of 1 means no difference." if ratio else "0 means no difference." if contrast else ""
+    title, units = table.attrs.get("description", "Effect"), Units.of(analysis.cohort)
+    if title.startswith("Risk difference"):
+        reading += " 0.01 is one percentage point."
+    elif "event-free time" in title and analysis.cohort.timeline is not None and units.period_days:
+        reading += f" The unit is {units.length(1)}."
+    # The first covariate of a formula is the one of interest.
+    covariate = table["term"].str.partition("[")[0] if contrast else pd.Series("", table.index)
     return Forest(
-        Table(table.attrs.get("description", "Effect"), cells),
+        Table(title, cells),
         [scale(row).tolist() for row in figures],
         float(scale([float(ratio)])[0]) if contrast else None,
         scale.marks(marks),
         reading,
+        cells[(covariate == covariate.iloc[0]).to_numpy()].iloc[:, :2].to_numpy().tolist(),
     )
 
 

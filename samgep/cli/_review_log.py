@@ -48,20 +48,18 @@ def load_source(path: Path, patient: str = "patient", time: str = "time") -> "SA
 def read_for(
     model: "SAMGEP | pd.DataFrame | None", table: Path, columns: tuple[str, str, str, str], names: list[str]
 ) -> "Cohort":
-    """The model's features and covariates, and the covariates in `names`."""
+    """What a model needs, and the covariates in `names`. Without a model, no feature is read."""
     import pandas as pd
 
     from samgep.data import read_cohort
 
-    features, known = None, []
-    if model is not None and not isinstance(model, pd.DataFrame):
-        features = model.encoding_.features
-        known = [covariate.name for covariate in model.encoding_.covariates]
     # Names match in any letter case, and no column may be asked for twice.
-    covariates = {name.strip().casefold(): name for name in [*names, *known]}
-    for feature in features or ():
-        covariates.pop(feature.strip().casefold(), None)
-    return read_cohort(table, *columns, list(covariates.values()), features)
+    covariates = list({name.strip().casefold(): name for name in names}.values())
+    if model is None or isinstance(model, pd.DataFrame):
+        return read_cohort(table, *columns, covariates, features=())
+    from samgep.model import cohort_for
+
+    return cohort_for(model, table, *columns, covariates)
 
 
 def print_table(table: "pd.DataFrame") -> None:

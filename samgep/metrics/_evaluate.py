@@ -132,22 +132,12 @@ def compare(
     estimates, samples = (np.split(values, len(scorers)) for values in stacked)
     parts = {}
     for method, scorer, estimate, sample in zip(tables, scorers, estimates, samples, strict=True):
-        own = _with_interval(estimate, sample, names)
-        unseen = scorer.with_unseen_case(
-            pd.DataFrame(sample.T, columns=names), np.random.default_rng([seed, 1])
+        own = scorer.limits(pd.DataFrame(sample, names), seed)
+        own.insert(0, "estimate", estimate)
+        low, high = percentile_limits(sample - samples[0])
+        parts[method] = own.assign(
+            difference=estimate - estimates[0], difference_low=low, difference_high=high
         )
-        low, high = percentile_limits(unseen.to_numpy().T)
-        own = own.assign(low=np.minimum(own["low"], low), high=np.maximum(own["high"], high))
-        if len(weights) > 1:
-            for name, share in scorer.shares.items():
-                own.loc[name, ["low", "high"]] = share.limits(weights)
-        paired = _with_interval(estimate - estimates[0], sample - samples[0], names)
-        parts[method] = own.join(paired.set_axis(["difference", "difference_low", "difference_high"], axis=1))
     scores = pd.concat(parts, names=["method"]).reset_index()
     scores.attrs["description"] = description
     return scores
-
-
-def _with_interval(estimates: Floats, samples: Floats, names: pd.Index) -> pd.DataFrame:
-    low, high = percentile_limits(samples)
-    return pd.DataFrame({"estimate": estimates, "low": low, "high": high}, names)

@@ -6,12 +6,10 @@ from scipy import sparse
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
-from samgep.metrics._calls import call_shares
-from samgep.stats import Ranking, ratio
+from samgep.metrics._calls import Share, call_shares
+from samgep.stats import RowScores, percentile_limits, ratio
 
 DEFAULT_CUTOFF = 0.5
-# On average in a resample. With half a case, as in Jeffreys' prior, the AUC's interval covered 99%.
-UNSEEN_CASES = 0.25
 
 
 class Scorer:
@@ -19,7 +17,6 @@ class Scorer:
 
     Attributes:
         weights: Each patient's weight in the review design.
-        shares: The metrics that are proportions, which have intervals of their own.
     """
 
     def __init__(self, rows: pd.DataFrame, cutoff: float | None, specificity: float | None) -> None:
@@ -42,17 +39,14 @@ class Scorer:
         )
         self._cutoff = _choose_cutoff(*controls, cutoff, specificity)
         called, each = probability >= self._cutoff, np.arange(self.n_patients)
-        self._ranking = Ranking(label, probability, patient, self.n_patients)
-        self._patient_ranking = Ranking(ever, highest, each, self.n_patients)
+        self._by_period = RowScores(label, probability, patient, self.n_patients)
+        self._by_patient = RowScores(ever, highest, each, self.n_patients)
         by_patient = call_shares(ever == 1, highest >= self._cutoff, each, self.n_patients)
-        self.shares = call_shares(label == 1, called, patient, self.n_patients) | {
+        self._shares = call_shares(label == 1, called, patient, self.n_patients) | {
             f"patient_{name}": share for name, share in by_patient.items()
         }
-        self._totals = np.array(
-            [
-                np.bincount(patient, terms, self.n_patients)
-                for terms in (2 * called * label, called + label, (probability - label) ** 2, None)
-            ]
+        self._f1 = Share(
+            *(np.bincount(patient, terms, self.n_patients) for terms in (2 * called * label, called + label))
         )
         known = rows["episodes"].notna().to_numpy()
         rows, patient = rows[known], patient[known]
@@ -68,39 +62,32 @@ class Scorer:
 
     def __call__(self, weights: Floats) -> dict[str, Floats]:
         """Each metric for each column of `weights` (patients x weightings)."""
-        auc, average_precision = self._ranking.areas(weights)
-        doubled_hits, calls_and_cases, squared_errors, rows = self._totals @ weights
+        auc, average_precision, brier = self._by_period(weights)
         metrics = {
             "auc": auc,
             "average_precision": average_precision,
-            "f1": ratio(doubled_hits, calls_and_cases),
+            "f1": self._f1(weights),
             "f1_cutoff": np.full(len(auc), self._cutoff),
-            "brier": ratio(squared_errors, rows),
+            "brier": brier,
         }
         for name, curve in self._curves.items():
             metrics[name], metrics[f"{name}_gain"] = curve.area_and_gain(weights)
-        metrics |= {name: share(weights) for name, share in self.shares.items()}
-        return metrics | {"patient_auc": self._patient_ranking.areas(weights)[0]}
+        metrics |= {name: share(weights) for name, share in self._shares.items()}
+        return metrics | {"patient_auc": self._by_patient(weights)[0]}
 
-    def with_unseen_case(self, samples: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-        """The resampled metrics, had the review also met a case that the predictions miss.
-
-        Resampling cannot show such a case if the charts have none, which is likely when cases are few, and
-        likelier in a guided review. It weighs what a typical patient's chart does.
-        """
-        weights = self.weights
-        unseen = rng.gamma(UNSEEN_CASES, size=len(samples)) * (weights @ weights) / weights.sum()
-        rank = rng.random(len(samples))
-        cases, case_rows = (
-            self.shares[name].trials @ weights for name in ("patient_sensitivity", "sensitivity")
-        )
-        part = unseen / (cases + unseen)
-        return samples.assign(
-            auc=(1 - part) * samples["auc"] + part * rank,
-            patient_auc=(1 - part) * samples["patient_auc"] + part * rank,
-            average_precision=(1 - part) * samples["average_precision"],
-            brier=samples["brier"] + ratio(unseen * case_rows / cases, self._totals[-1] @ weights),
-        )
+    def limits(self, samples: pd.DataFrame, seed: int) -> pd.DataFrame:
+        """Each metric's `low` and `high`, given its values in the resamples, one metric a row."""
+        limits = pd.DataFrame(percentile_limits(samples.to_numpy()).T, samples.index, ["low", "high"])
+        if self.n_patients == 1:
+            return limits
+        names = list(RowScores.NAMES)
+        limits.loc[names] = self._by_period.limits(samples.loc[names].to_numpy(), self.weights, seed).T
+        # Of the three scores by patient, only the AUC is reported.
+        aucs = samples.loc[["patient_auc"] * len(names)].to_numpy()
+        limits.loc["patient_auc"] = self._by_patient.limits(aucs, self.weights, seed)[:, 0]
+        for name, share in self._shares.items():
+            limits.loc[name] = share.limits(self.weights)
+        return limits
 
 
 def check_cutoff(cutoff: float | None, specificity: float | None) -> None:

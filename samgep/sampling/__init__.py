@@ -8,7 +8,6 @@ from samgep.sampling._log import (
     has_event as has_event,
     has_labels as has_labels,
     log_of as log_of,
-    patient_positions as patient_positions,
     read_log as read_log,
 )
 from samgep.sampling._sheet import (

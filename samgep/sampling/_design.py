@@ -9,7 +9,7 @@ import pandas as pd
 from samgep._arrays import Bools, Floats
 from samgep._errors import InputError
 from samgep.data import Cohort
-from samgep.sampling import _guards
+from samgep.sampling import _guards, _log_guards
 from samgep.sampling._charts import Charts
 from samgep.sampling._log import LogSource, has_labels, log_of
 from samgep.sampling._rounds import Round, rounds_of
@@ -38,9 +38,9 @@ class Design:
     def __init__(self, cohort: Cohort, log: pd.DataFrame | None) -> None:
         self.log, self.read = None if log is None else log[log.index >= 0], has_labels(cohort)
         rounds = [] if log is None else rounds_of(log, cohort, self.read)
-        self._charts = _with_opening_judged(
-            Charts(cohort, self.read, [] if _is_census(rounds, self.read) else rounds)
-        )
+        self._as_logged = Charts(cohort, self.read, rounds)
+        census = _is_census(rounds, self.read)
+        self._charts = Charts(cohort, self.read, []) if census else _with_opening_judged(self._as_logged)
         self.weights = self._charts.weights
         self._records_passed = False
 
@@ -66,7 +66,8 @@ class Design:
             return
         if not self._records_passed:
             self.check_features()
-            _guards.refuse_wrong_total(charts)
+            _log_guards.refuse_removed_charts(charts)
+            _log_guards.refuse_wrong_total(charts)
             _guards.refuse_selection(charts)
             self._records_passed = True
         traits = charts.traits
@@ -89,10 +90,14 @@ class Design:
                 "No chart in this cohort has labels, so the model's errors here cannot be measured. "
                 "Draw charts with `samgep review`, and add their labels."
             )
-        _guards.refuse_faulty_rounds(self._charts)
+        _log_guards.refuse_filled_zeros(self._as_logged)
+        _log_guards.refuse_missing_rounds(self._charts)
+        _log_guards.refuse_other_frame(self._charts)
+        _log_guards.refuse_skipping(self._charts)
 
     def check_features(self) -> None:
-        """The part of `check` that a fit needs: no feature is a trace of the review itself."""
+        """The part of `check` that a fit needs: no feature is a trace of the review, and no label is filled in."""
+        _log_guards.refuse_filled_zeros(self._as_logged)
         _guards.refuse_label_copies(self._charts)
 
     def check_held_out(self, probability: Floats) -> None:

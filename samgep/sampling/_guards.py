@@ -19,51 +19,11 @@ FALSE_ALARM_OF_GROUP = 5e-5
 HARMLESS_SHIFT, HARMLESS_SHARPENING = 0.05, 0.1
 # These run only where charts were skipped.
 FALSE_ALARM_OF_SKIPPING = 1e-3
-# Where nearly everyone has the phenotype, a few missing charts may leave only cases by chance.
-MANY_SKIPPED, SKIPPED_SHARE, FEWEST_READ = 8, 0.1, 3
 # Correlations with the labels. A near copy is suspect on less evidence than one feature among a thousand.
 FOLLOWS_LABELS, NEAR_COPY, FALSE_ALARM_OF_COPY = 0.5, 0.9, 0.02
 
 EVER, HIGHEST = "predicted chance of an event", "highest predicted probability"
 LIST_EVERY_CHART = "Label the charts without an event too: in a review sheet, give each a row without a date."
-
-
-def refuse_faulty_rounds(charts: Charts) -> None:
-    begun = [each for each in charts.rounds if each.read.any()]
-    for each in charts.rounds:
-        if len(each.read) and not each.read.any() and begun and each.number < begun[-1].number:
-            raise InputError(
-                f"No chart of review round {each.number} has a label, though later rounds do. "
-                "Add that round's labels."
-            )
-    if charts.rounds and not any(each.stands_for_others for each in begun):
-        for each in begun:
-            if not each.covers and not each.hand_picked:
-                raise InputError(
-                    f"Round {each.number} of the review log was drawn from another set of "
-                    f"{each.frame_size:,} patients than this table's {len(charts.read):,}, so some of these "
-                    "had no chance of review. Use the table that it was drawn from, or draw a further round "
-                    "from this one with `samgep review`. For a design of your own, give the number of "
-                    "patients that it drew from in a column frame_size."
-                )
-        raise InputError(
-            "No chart that was drawn at random has a label yet. Add the labels of the charts in the "
-            "review log, or draw some with `samgep review`."
-        )
-    for each in begun:
-        many = each.skipped >= max(MANY_SKIPPED, SKIPPED_SHARE * each.drawn)
-        if many and each.read.sum() >= FEWEST_READ and charts.had_event[each.positions[each.read]].all():
-            raise InputError(
-                f"All {each.read.sum()} labelled charts of review round {each.number} have an event, and "
-                f"its other {each.unread:,} have no labels, so the charts that were read are not a "
-                f"random sample. {LIST_EVERY_CHART}"
-            )
-        if each.sketched and each.passed_over > max(MANY_SKIPPED, each.read.sum()):
-            raise InputError(
-                f"In review round {each.number}, {each.passed_over:,} charts were passed over and only "
-                f"{each.read.sum():,} read, so those may not be a random sample. Read the round from the top "
-                f"down, in the log's order. {LIST_EVERY_CHART}"
-            )
 
 
 def refuse_selective_reading(charts: Charts, traits: pd.DataFrame) -> None:
@@ -110,22 +70,6 @@ def refuse_label_copies(charts: Charts) -> None:
                 "patient whose chart was not reviewed. It is a copy of the labels, or came from the review "
                 "itself, and says nothing of the other patients. Drop that column."
             )
-
-
-def refuse_wrong_total(charts: Charts) -> None:
-    """Inverse probabilities add up to about the number of patients, if the log is this table's."""
-    rounds, weights, patients = charts.rounds, charts.weights, len(charts.read)
-    # A log may list every patient's probability, whether the chart was drawn or not.
-    lists_all = len(rounds) == 1 and len(rounds[0].read) == patients and not rounds[0].read.all()
-    if lists_all or all(each.frame_size == patients and each.sketched for each in rounds):
-        return
-    variance = weights @ np.maximum(weights - 1, 0) * max(patients / weights.sum(), 1)
-    if (weights.sum() - patients) ** 2 > special.ndtri(FALSE_ALARM / 2) ** 2 * variance + 1:
-        raise InputError(
-            f"By their probabilities, the charts in the review log stand for about {weights.sum():,.0f} "
-            f"patients, but this table has {patients:,}. Use the table that they were drawn from, with its "
-            "unreviewed patients, or correct the probabilities."
-        )
 
 
 def selected_by(charts: Charts) -> str | None:

@@ -70,6 +70,10 @@ def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
         (~(log["round"] % 1 == 0), "needs a whole number as its round"),
         (size.notna() & ~((size % 1 == 0) & (size >= 1)), "needs a number of patients as its frame_size"),
         (drawn.notna() & ~((drawn % 1 == 0) & (drawn >= 1)), "needs a number of charts as its frame_drawn"),
+        (
+            sketch.notna() & (log.groupby("round").cumcount() >= drawn),
+            "is one more than its round drew. A chart that was added by hand has no round or probability",
+        ),
         (sketch.notna() & ~sketch.astype(str).str.fullmatch(SKETCH), "has a damaged frame_sketch"),
     ):
         if bad.any():
@@ -99,7 +103,3 @@ def _presumed_frame_sizes(log: pd.DataFrame, cohort: Cohort, own_design: bool) -
     # A table of the reviewed patients alone, as for scoring, says nothing of the frame's size.
     larger = (implied > patients) & (len(log) >= patients and has_labels(cohort).all())
     return implied.where(smaller | larger, patients)[log["round"]].to_numpy()
-
-
-def patient_positions(ids: pd.Series, cohort: Cohort) -> Ints:
-    return cohort.positions(ids)

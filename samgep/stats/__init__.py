@@ -6,7 +6,7 @@ from samgep.stats._gls import GLSFit, fit_gls
 from samgep.stats._gram import gram
 from samgep.stats._logistic import LogisticFit, fit_logistic, smoothed_outcomes
 from samgep.stats._regression_data import GLSData, LogisticData
-from samgep.stats._scores import Ranking, auc, ratio
+from samgep.stats._scores import Ranking, RowScores, auc, ratio
 
 __all__ = [
     "REPLICATES",
@@ -15,6 +15,7 @@ __all__ = [
     "LogisticData",
     "LogisticFit",
     "Ranking",
+    "RowScores",
     "auc",
     "bootstrap",
     "deal_folds",

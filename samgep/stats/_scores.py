@@ -4,6 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from samgep._arrays import Floats, Ints
+from samgep.stats._bootstrap import percentile_limits
+
+# On average in a resample. With half a case, as in Jeffreys' prior, the AUC's interval covered 99%.
+UNSEEN_CASES = 0.25
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
@@ -39,6 +43,41 @@ class Ranking:
             ratio((cases * outranked).sum(axis=0), true_calls[-1] * false_calls[-1]),
             ratio((cases * precision).sum(axis=0), true_calls[-1]),
         )
+
+
+class RowScores:
+    """AUC, average precision and Brier score of patients' rows, as statistics for `bootstrap`."""
+
+    NAMES = ("auc", "average_precision", "brier")
+
+    def __init__(self, labels: Floats, probability: Floats, patient: Ints, n_patients: int) -> None:
+        self._ranking = Ranking(labels, probability, patient, n_patients)
+        self._errors, self._case_rows, self._rows = (
+            np.bincount(patient, terms, n_patients) for terms in ((probability - labels) ** 2, labels, None)
+        )
+
+    def __call__(self, weights: Floats) -> Floats:
+        """The three scores for each column of `weights` (patients x weightings)."""
+        return np.array([*self._ranking.areas(weights), ratio(self._errors @ weights, self._rows @ weights)])
+
+    def limits(self, samples: Floats, weights: Floats, seed: int) -> Floats:
+        """Percentile limits, widened for a case that the predictions miss and the charts do not hold.
+
+        Resampling cannot show such a case, and charts with few cases often have none. It is given the weight
+        of a typical patient's chart, which in a guided review is far more than a case's.
+        """
+        rng, replicates = np.random.default_rng([seed, 1]), samples.shape[1]
+        unseen = rng.gamma(UNSEEN_CASES, size=replicates) * (weights @ weights) / weights.sum()
+        cases = (self._case_rows > 0) @ weights
+        seen, prevalence = cases / (cases + unseen), ratio(self._case_rows @ weights, self._rows @ weights)
+        auc, average_precision, brier = samples
+        with_unseen = [
+            seen * auc + (1 - seen) * rng.random(replicates),
+            seen * average_precision,
+            brier + prevalence * ratio(unseen, cases),
+        ]
+        (low, high), (lower, higher) = percentile_limits(samples), percentile_limits(np.array(with_unseen))
+        return np.array([np.minimum(low, lower), np.maximum(high, higher)])
 
 
 def auc(labels: Floats, scores: Floats, weights: Floats | None = None) -> float:

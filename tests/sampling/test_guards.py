@@ -71,6 +71,36 @@ def test_a_table_that_has_lost_its_unreviewed_patients_is_no_census(study, read)
         check(read(frame[frame["patient"].isin(log["patient"])], log["patient"]), log, table)
 
 
+def test_unread_charts_whose_labels_were_filled_with_zeros(study, read):
+    frame, table = study()
+    log = next_charts(read(frame), 100)
+    check(read(frame, frame["patient"]), log, table)
+    frame["label"] *= frame["patient"].isin(log["patient"])
+    design = review_design(read(frame, frame["patient"]), log)
+    for guard in (design.check_features, design.check_log, design.check):
+        with pytest.raises(InputError, match="filled with 0"):
+            guard()
+
+
+def test_patients_who_were_removed_for_what_their_charts_showed(study, read):
+    frame, table = study(signal=0.0)
+    log = next_charts(read(frame), 100)
+    without_event = log["patient"][~log["patient"].isin(cases_of(frame))]
+    kept = frame[~frame["patient"].isin(without_event[:20])]
+    with pytest.raises(InputError, match="20 drawn patients have been taken out"):
+        check(read(kept, log["patient"]), log, table)
+
+
+def test_a_log_that_lacks_a_round_or_has_gained_a_chart(study, read):
+    frame, table = study()
+    log = next_charts(read(frame), 50, "informed", model=table)
+    log = next_charts(read(frame, log["patient"]), 50, review_log=log)
+    added = log[-1:].assign(patient=np.setdiff1d(range(1000), log["patient"])[0])
+    for faulty, message in ((log[50:], "not round 1"), (pd.concat([log, added]), "more than its round drew")):
+        with pytest.raises(InputError, match=message):
+            check(read(frame, faulty["patient"]), faulty, table)
+
+
 def test_a_guided_round_whose_log_was_forgotten_or_flattened(study, read):
     frame, table = study(4000, rate=0.01)
     log = next_charts(read(frame), 150, "informed", model=table)

@@ -96,7 +96,7 @@ class Design:
         _log_guards.refuse_skipping(self._charts)
 
     def check_features(self) -> None:
-        """The part of `check` that a fit needs: no feature is a trace of the review, and no label is filled in."""
+        """The part of `check` that a fit needs: no feature copies the labels, and no label is filled in."""
         _log_guards.refuse_filled_zeros(self._as_logged)
         _guards.refuse_label_copies(self._charts)
 

@@ -106,7 +106,7 @@ def refuse_filled_zeros(charts: Charts) -> None:
     chance = np.prod(1 / np.maximum(charts.weights[charts.had_event], 1))
     if charts.read[outside].mean() >= NEARLY_ALL and chance < FALSE_ALARM:
         raise InputError(
-            f"{charts.read[outside].sum():,} patients outside the review log are labelled 0 throughout, while "
-            f"{charts.had_event.sum():,} of the charts in it have an event. It seems that missing labels were "
-            "filled with 0. Leave the labels empty where no chart was read."
+            f"{charts.read[outside].sum():,} patients outside the review log are labelled 0 throughout, "
+            f"while {charts.had_event.sum():,} of the charts in it have an event. It seems that missing "
+            "labels were filled with 0. Leave the labels empty where no chart was read."
         )

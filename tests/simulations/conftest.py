@@ -1,12 +1,11 @@
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-PLUGINS = '''
-import os
-import time
-from pathlib import Path
-
+PLUGINS = """
 import numpy as np
 import samgep
 
@@ -29,26 +28,12 @@ def vandal(train, test, random_state):
     return test.table(probability=np.full(test.n_rows, 0.5))
 
 
-def crash(train, test, random_state):
-    os._exit(1)
-
-
-def gated(train, test, random_state):
-    """Once the folder GATE has four visits, waits there until it has a file named open."""
-    if gate := os.environ.get("GATE"):
-        (Path(gate) / f"visit-{os.getpid()}-{time.time_ns()}").touch()
-        while len(list(Path(gate).glob("visit-*"))) > 4 and not (Path(gate) / "open").exists():
-            (Path(gate) / f"waiting-{os.getpid()}").touch()
-            time.sleep(0.05)
-    return total(train, test, random_state)
-
-
 def draw(random_state, strength, broken=False):
     if broken:
         raise RuntimeError("no data")
     data = samgep.simulate(random_state=random_state, effect=strength, patients=60, labels=30, features=20)
     return data.train, data.truth
-'''
+"""
 
 SMALL = """
 [settings]
@@ -71,3 +56,27 @@ def write_config(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def normal_mean(tmp_path):
+    """Write the TOML file of a study of a normal mean, beside its functions in Python and in R."""
+    shutil.copytree(Path(__file__).parent / "normal", tmp_path, dirs_exist_ok=True)
+
+    def write(*methods, tables="[settings]\nn = 5", **keys):
+        usual = {"estimands": ["mean"], "generator": "mean.py:draw", "replicates": 3, "methods": methods}
+        path = tmp_path / "mean.toml"
+        path.write_text(
+            "".join(f"{key} = {json.dumps(value)}\n" for key, value in (usual | keys).items()) + tables
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture
+def rscript():
+    if not shutil.which("Rscript"):
+        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(
+            "Rscript is not installed."
+        )

@@ -1,4 +1,4 @@
-"""Real processes: local workers, and a Dask scheduler with two workers on loopback."""
+"""Real processes: local workers, R, and a Dask scheduler with two workers on loopback."""
 
 import os
 import signal
@@ -8,18 +8,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
+import psutil
 import pytest
-from distributed import LocalCluster
-from joblib.externals.loky import get_reusable_executor
 
+import samgep
 from samgep.simulations import load_grid, run_grid
 
-METHODS = ["own.py:gated", "own.py:fragile", "lasso_counts"]
+METHODS = ["mean.py:median", "mean.R:bootstrap"]
 
 
 @pytest.fixture
-def config(write_config):
-    return write_config(methods=METHODS, replicates=4)
+def config(normal_mean, rscript):
+    return normal_mean(*METHODS, generator="mean.R:draw", replicates=4, tables="[factorial]\nn = [5, 9]")
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def serial(config, tmp_path):
 
 @pytest.fixture
 def gate(serial, tmp_path, monkeypatch):
-    """Holds the method `gated` still, midway through a grid, in processes started from now on."""
+    """Holds a gated method still, midway through a grid, in processes started from now on."""
     folder = tmp_path / "gate"
     folder.mkdir()
     monkeypatch.setenv("GATE", str(folder))
@@ -39,16 +39,30 @@ def gate(serial, tmp_path, monkeypatch):
 
 def wait_for(find):
     deadline = time.monotonic() + 180
-    while not (found := list(find())):
+    while not (found := find()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return found
 
 
-def kill_a_busy_worker(gate):
-    waiting = wait_for(lambda: gate.glob("waiting-*"))[0]
-    os.kill(int(waiting.name.removeprefix("waiting-")), signal.SIGKILL)
+def busy_process(gate):
+    waiting = wait_for(lambda: list(gate.glob("waiting-*")))[0]
+    return psutil.Process(int(waiting.name.removeprefix("waiting-")))
+
+
+def kill_above_r(gate, generations):
+    """Kill a busy R, or its worker, or the Dask worker above that."""
+    r = busy_process(gate)
+    [r, *r.parents()][generations].kill()
+    wait_for(lambda: has_ended(r))
     (gate / "open").touch()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def assert_same(first, second):
@@ -56,44 +70,103 @@ def assert_same(first, second):
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_a_killed_run_resumes(config, serial, gate, tmp_path):
-    out = tmp_path / "killed"
-    command = [sys.executable, "-m", "samgep", "grid", config, "--out", out, "--jobs", "1"]
-    with subprocess.Popen(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "3"}) as run:
-        kill_a_busy_worker(gate)
-    assert run.returncode == -signal.SIGKILL
-    assert len(load_grid(out).replicates) == 4 * len(METHODS)
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_killed_run_leaves_no_process_and_resumes(config, serial, gate, tmp_path, jobs):
+    out, scratch = tmp_path / "killed", tmp_path / "scratch"
+    scratch.mkdir()
+    command = [sys.executable, "-m", "samgep", "grid", config, "--out", out, "--jobs", str(jobs)]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as run:
+        busy_process(gate)
+        wait_for(lambda: len(load_grid(out).replicates) >= 3 * len(METHODS))
+        descendants = psutil.Process(run.pid).children(recursive=True)
+        with pytest.raises(samgep.InputError, match="Another grid is running"):
+            run_grid(config, out, jobs=1)
+        run.send_signal(signal.SIGKILL)
+    wait_for(lambda: all(map(has_ended, descendants)))
+    assert not list(scratch.iterdir())
+    stored, visits = len(load_grid(out).replicates) // len(METHODS), len(list(gate.glob("visit-*")))
+    (gate / "open").touch()
     assert_same(run_grid(config, out, jobs=1), serial)
-    # Four finished, one was killed, and the resumed run did only the four that were left.
-    assert len(list(gate.glob("visit-*"))) == 4 + 1 + 4
+    assert len(list(gate.glob("visit-*"))) - visits == 8 - stored
 
 
-def test_local_workers_give_the_serial_table_though_one_is_killed(config, serial, gate, tmp_path):
-    get_reusable_executor().shutdown()
+@pytest.mark.parametrize(("jobs", "generations"), [(1, 0), (2, 1)])
+def test_the_table_is_the_same_though_r_or_a_worker_is_killed(
+    config, serial, gate, tmp_path, jobs, generations
+):
     with ThreadPoolExecutor() as background:
-        killed = background.submit(kill_a_busy_worker, gate)
-        results = run_grid(config, tmp_path / "local", jobs=2)
+        killed = background.submit(kill_above_r, gate, generations)
+        results = run_grid(config, tmp_path / "local", jobs=jobs)
     killed.result()
     assert_same(results, serial)
-
-
-def test_a_method_that_kills_its_worker_is_a_recorded_failure(write_config, tmp_path):
-    config = write_config(
-        "[settings]\npatients = 100", methods=["own.py:total", "own.py:crash"], replicates=1
-    )
-    total, crash = run_grid(config, tmp_path / "out", jobs=2).replicates.itertuples()
-    assert (total.status, crash.status) == ("ok", "failed")
-    assert "worker process died" in crash.error
 
 
 def test_dask_gives_the_serial_table_though_a_worker_is_killed(config, serial, gate, tmp_path):
+    from distributed import LocalCluster
+
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=2, processes=True, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         ThreadPoolExecutor() as background,
     ):
-        killed = background.submit(kill_a_busy_worker, gate)
+        killed = background.submit(kill_above_r, gate, 2)
         results = run_grid(config, tmp_path / "cluster", scheduler=cluster.scheduler_address)
+        wait_for(
+            lambda: all(has_ended(child) or child.name() != "R" for child in psutil.Process().children(True))
+        )
     killed.result()
     assert_same(results, serial)
-    assert len({path.name.split("-")[1] for path in gate.glob("visit-*")}) >= 2
+
+
+def test_a_fit_that_ends_its_worker_or_overruns_fails_alone(normal_mean, tmp_path):
+    config = normal_mean("mean.py:crash", "mean.py:endless", "mean.py:wald", replicates=1, time_limit=1.5)
+    crash, endless, wald = run_grid(config, tmp_path / "out", jobs=1).replicates.itertuples()
+    assert "worker process died" in crash.error
+    assert "time limit of 1.5 seconds" in endless.error
+    assert (crash.status, endless.status, wald.status) == ("failed", "failed", "ok")
+
+
+def test_an_r_fit_that_quits_or_overruns_fails_alone(normal_mean, rscript, tmp_path):
+    config = normal_mean("mean.R:quits", "mean.R:wald", replicates=1)
+    quits, wald = run_grid(config, tmp_path / "quits", jobs=1).replicates.itertuples()
+    assert "R died" in quits.error and wald.status == "ok"
+    config = normal_mean("mean.R:endless", replicates=1, time_limit=0.5)
+    assert "TimeoutError" in run_grid(config, tmp_path / "endless").replicates["error"][0]
+
+
+def test_seconds_include_child_processes_that_have_ended_or_live_on(normal_mean, tmp_path):
+    assert (
+        run_grid(normal_mean("mean.py:delegates", replicates=1), tmp_path / "a", jobs=1).replicates[
+            "seconds"
+        ][0]
+        > 0.07
+    )
+    busy = "import time\nwhile time.process_time() < 0.1: pass\nprint(flush=True)\ninput()"
+    pool = []
+
+    def keeps_a_pool(data, random_state):
+        pool.append(
+            subprocess.Popen(
+                [sys.executable, "-S", "-c", busy], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        )
+        pool[0].stdout.readline()
+        return {"estimate": 0}
+
+    config = {"estimands": ["mean"], "generator": f"{tmp_path}/mean.py:draw", "settings": {"n": 2}}
+    results = run_grid(config | {"methods": [keeps_a_pool]}, tmp_path / "b", replicates=1, jobs=1)
+    pool[0].communicate(b"\n")
+    assert results.replicates["seconds"][0] > 0.07
+
+
+def test_classifiers_defined_in_a_script_run_alike_in_a_worker_on_one_core(tmp_path):
+    def first_feature(train, test, random_state):
+        if os.getpid() != parent:
+            assert os.environ["NUMBA_NUM_THREADS"] == os.environ["OPENBLAS_NUM_THREADS"] == "1"
+        return test.table(probability=test.counts[:, [0]].toarray().ravel() > 0)
+
+    parent = os.getpid()
+    config = {"replicates": 1, "methods": [first_feature], "settings": {"patients": 100, "test_patients": 40}}
+    here, there = (run_grid(config, tmp_path / str(jobs), jobs=jobs) for jobs in (1, 2))
+    assert there.replicates["error"].tolist() == [""]
+    assert_same(here, there)

@@ -24,8 +24,8 @@ def planning_curves(results: GridResults) -> pd.DataFrame:
     ]
     curves = results.summary().query("metric in ('width', 'power')")
     curves = curves.join(scenarios[["charts"]].assign(design=designs), on="scenario")
-    power = curves["mean"].fillna(0) * (1 - curves["failures"] / curves["replicates"])
     is_power = curves["metric"] == "power"
+    power = (curves["mean"].fillna(0) * (1 - curves["failures"] / curves["replicates"])).where(is_power)
     return curves.assign(
         mean=curves["mean"].mask(is_power, power),
         mcse=curves["mcse"].mask(is_power, np.sqrt(power * (1 - power) / curves["replicates"])),

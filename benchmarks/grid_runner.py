@@ -1,0 +1,134 @@
+"""The grid runner's own cost a replicate, beside SimDesign's, and its summaries beside rsimsum's.
+
+python benchmarks/grid_runner.py [--replicates 10000] [--simdesign RSCRIPT] [--rsimsum RSCRIPT]
+
+The study is the mean of five normal values, which takes microseconds, so nearly all its time is the
+runner's. Each RSCRIPT is the `Rscript` of an R that has that package.
+"""
+
+import argparse
+import io
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from samgep.simulations import load_grid
+
+PYTHON = """
+import numpy as np
+
+def draw(random_state, n):
+    return np.random.default_rng(random_state).normal(0.5, 1, n), {"mean": 0.5}
+
+def wald(data, random_state):
+    return {"estimate": data.mean(), "se": data.std(ddof=1) / len(data) ** 0.5}
+
+def median(data, random_state):
+    return {"estimate": np.median(data), "se": 1.25 * data.std(ddof=1) / len(data) ** 0.5}
+"""
+R = "wald <- function(data, random_state) c(estimate = mean(data), se = sd(data) / sqrt(length(data)))\n"
+SIMDESIGN = """
+suppressMessages(library(SimDesign))
+invisible(runSimulation(
+  createDesign(n = 5), as.integer(commandArgs(TRUE)), verbose = FALSE,
+  generate = function(condition, fixed_objects) rnorm(condition$n, 0.5),
+  analyse = function(condition, dat, fixed_objects) wald(dat),
+  summarise = function(condition, results, fixed_objects) c(
+    bias = bias(results$estimate, 0.5), coverage = mean(abs(results$estimate - 0.5) < 1.96 * results$se)
+  )
+))
+"""
+RSIMSUM = """
+summary <- rsimsum::simsum(read.csv(commandArgs(TRUE)), estvarname = "estimate", true = 0.5, se = "se",
+  methodvar = "method", ref = "wald", by = "scenario", ci.limits = c("low", "high"))
+write.csv(summary$summ, row.names = FALSE)
+"""
+RSIMSUM_NAMES = {
+    "bias": "bias",
+    "empse": "empirical_se",
+    "modelse": "model_se",
+    "relerror": "model_se_error",
+    "mse": "mse",
+    "cover": "coverage",
+    "becover": "bias_eliminated_coverage",
+    "power": "power",
+    "relprec": "relative_precision",
+}
+RUN = "import sys, samgep; samgep.simulations.run_grid(*sys.argv[1:3], replicates=int(sys.argv[3]), jobs=int(sys.argv[4]))"
+FEW = 10
+
+
+def run(*command: object) -> tuple[float, bytes]:
+    started = time.perf_counter()
+    output = subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout
+    return time.perf_counter() - started, output
+
+
+def write_config(folder: Path, methods: list[str], sizes: str = "[5]") -> Path:
+    config = folder / "mean.toml"
+    config.write_text(
+        f'estimands = ["mean"]\ngenerator = "mean.py:draw"\nmethods = {methods}\n[factorial]\nn = {sizes}'
+    )
+    return config
+
+
+def time_runners(folder: Path, replicates: int, simdesign: str | None) -> None:
+    """Whole processes. The cost of a replicate is the difference from a run of a few."""
+    seconds = {}
+    for language, method in (("Python", "mean.py:wald"), ("R", "mean.R:wald")):
+        config = write_config(folder, [method])
+        for jobs in (1, 2):
+            seconds[f"samgep, {language} method, {jobs} job(s)"] = [
+                run(sys.executable, "-c", RUN, config, folder / f"{language}-{jobs}-{count}", count, jobs)[0]
+                for count in (FEW, replicates)
+            ]
+    if simdesign:
+        (folder / "simdesign.R").write_text(R + SIMDESIGN)
+        seconds["SimDesign"] = [
+            run(simdesign, folder / "simdesign.R", count)[0] for count in (FEW, replicates)
+        ]
+    table = pd.DataFrame(seconds, ["start-up, s", "whole, s"]).T
+    table["ms a replicate"] = 1000 * (table["whole, s"] - table["start-up, s"]) / (replicates - FEW)
+    if simdesign:
+        table["times SimDesign's"] = table["whole, s"] / table.at["SimDesign", "whole, s"]
+    print(f"{replicates:,} replicates", table.round(2).to_string(), sep="\n")
+
+
+def compare_with_rsimsum(folder: Path, rscript: str) -> None:
+    config = write_config(folder, ["mean.py:wald", "mean.py:median"], "[5, 20]")
+    run(sys.executable, "-c", RUN, config, folder / "summaries", 500, 1)
+    (folder / "rsimsum.R").write_text(RSIMSUM)
+    theirs = pd.read_csv(
+        io.BytesIO(run(rscript, folder / "rsimsum.R", folder / "summaries" / "rsimsum.csv")[1])
+    )
+    both = (
+        load_grid(folder / "summaries")
+        .summary()
+        .merge(theirs.assign(metric=theirs["stat"].map(RSIMSUM_NAMES)), on=["scenario", "method", "metric"])
+    )
+    gaps = pd.DataFrame({"value": both["mean"] - both["est"], "mcse": both["mcse_x"] - both["mcse_y"]}).abs()
+    print("Largest difference from rsimsum", gaps.groupby(both["metric"]).max().to_string(), sep="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--replicates", type=int, default=10_000)
+    parser.add_argument("--simdesign", metavar="RSCRIPT")
+    parser.add_argument("--rsimsum", metavar="RSCRIPT")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "mean.py").write_text(PYTHON)
+        (folder / "mean.R").write_text(R)
+        if options.rsimsum:
+            compare_with_rsimsum(folder, options.rsimsum)
+        if options.replicates:
+            time_runners(folder, options.replicates, options.simdesign)
+
+
+if __name__ == "__main__":
+    main()

@@ -117,7 +117,7 @@ def cohort_from():
 
 @pytest.fixture(scope="session")
 def registry(cohort_from):
-    """4,000 patients, all read. Age drives treatment, relapse, death and dropout; treatment halves the rate."""
+    """All are read. Age drives treatment, relapse, death and dropout; treatment halves the rate."""
     rng, count = np.random.default_rng(0), 4000
     age = rng.normal(size=count)
     treated = rng.random(count) < 1 / (1 + np.exp(-0.7 * age))

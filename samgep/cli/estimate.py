@@ -78,7 +78,7 @@ def command(
     plot: Annotated[Path | None, _option(FILES, "The curves, as .png, .pdf or .svg.")] = None,
     forest: Annotated[Path | None, _option(FILES, "A forest plot of the ratios, likewise.")] = None,
     tables: Annotated[
-        Path | None, _option(FILES, "A folder for each table as Markdown, LaTeX and CSV.")
+        Path | None, _option(FILES, "The printed tables for a paper, as .md, .tex or .csv.")
     ] = None,
     report: Annotated[Path | None, _option(FILES, "An HTML report.")] = None,
     review_log: review.ReviewLog = None,

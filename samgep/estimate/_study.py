@@ -44,7 +44,7 @@ class Study:
     ) -> None:
         self.source, self.design, self.covariates, self.weighting = source, design, covariates, weighting
         self.follow_up, self.cohort = covariates.follow_up, covariates.cohort
-        self.tail = (1 - confidence) / 2
+        self.confidence, self.tail = confidence, (1 - confidence) / 2
         self._predictions: list[Predictions] = []
 
     @property
@@ -207,11 +207,9 @@ class Study:
         return self.headed(table, description + weighted)
 
     def headed(self, table: pd.DataFrame, description: str) -> pd.DataFrame:
-        """The table, knowing what it holds and the period that its times are in."""
-        table.attrs |= {
-            "description": description,
-            "unit": self.cohort.timeline and self.cohort.timeline.unit,
-        }
+        """The table, knowing what it holds, the period that its times are in, and its intervals' level."""
+        unit = self.cohort.timeline and self.cohort.timeline.unit
+        table.attrs |= {"description": description, "unit": unit, "confidence": self.confidence}
         return table
 
     def _charts(self, group: Group, settled: Bools) -> tuple[Bools, Floats, bool]:

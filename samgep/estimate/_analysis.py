@@ -94,7 +94,6 @@ class Analysis:
         of_model = None if isinstance(model, pd.DataFrame) else getattr(model, "phenotype", None)
         self.phenotype = phenotype or of_model or cohort.phenotype or "relapsing"
         self.design = review_design(cohort, review_log)
-        self.log = self.design.log
         rules = Rules(
             self.phenotype, clock, exclude_prevalent, competing_exits, episode_gap, exclude_episode_time
         )

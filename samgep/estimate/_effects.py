@@ -38,7 +38,9 @@ def between_curves(
 
 def rate_ratio(study: Study, terms: Names, by: Names, family: Family, compare: bool) -> pd.DataFrame:
     _require_choice("family", family, Family)
-    table, grouping = study.covariates, terms is None
+    table, grouping, negative_binomial = study.covariates, terms is None, family == "negative-binomial"
+    if negative_binomial:
+        _require_relapses(study)
     if grouping:
         terms, by = by, None
         _require_two_groups(study, terms, "A rate ratio")
@@ -46,7 +48,7 @@ def rate_ratio(study: Study, terms: Names, by: Names, family: Family, compare: b
     name = str(formula.columns[0])
     lone = formula.term_labels == [name_text(name)] and not formula.strata and not as_list(by)
     if lone and (grouping or table.frame(name)[name].nunique() <= FEW_VALUES):
-        if family == "poisson" and not table.varies(name):
+        if not negative_binomial and not table.varies(name):
             _require_two_groups(study, name, "A rate ratio")
             results = study.results("rate", Rate, table.groups(name), compare)
             # In a plain table the limits always come from the two rates' own.
@@ -54,7 +56,6 @@ def rate_ratio(study: Study, terms: Names, by: Names, family: Family, compare: b
             return study.contrasts(results, compare, f"Rate ratio, {_crude(study)}", ratio=True, wald=wald)
         if table.frame(name)[name].dtype.kind in "iuf":
             formula = table.formula(f"factor({name_text(name)})")
-    negative_binomial = family == "negative-binomial"
     results = study.results(
         "rate",
         lambda sample: RateRatios(sample, table.terms(formula, sample.group), negative_binomial),
@@ -74,6 +75,7 @@ def annual_rate(
             "An annual rate needs the number of periods in a year, which a cohort without dates does not "
             "know. Give periods_per_year: 12 for months."
         )
+    _require_relapses(study)
     groups = table.groups(by, current=True)
     varied = [name for name, values in table.frame(by).items() if values.nunique() > 1]
     others = table.formula(adjust)
@@ -158,6 +160,14 @@ def _require_two_groups(study: Study, by: Names, purpose: str) -> None:
     frame = study.covariates.frame(by)
     if frame.shape[1] != 1 or frame.iloc[:, 0].nunique() < 2:
         raise InputError(f"{purpose} needs one covariate that takes at least two values.")
+
+
+def _require_relapses(study: Study) -> None:
+    if study.follow_up.rules.onset:
+        raise InputError(
+            "A negative binomial model is for counts of relapses, and an onset happens once. "
+            "Use the episode rate, and a Poisson or Cox model."
+        )
 
 
 def _crude(study: Study) -> str:

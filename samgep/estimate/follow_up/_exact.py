@@ -26,7 +26,7 @@ from samgep.predictions import Predictions
 # Twelve calendar months can be this many days short of twelve months of mean length.
 CALENDAR_SLACK_DAYS = 3.0
 # Predictions are spread over a grid. Any grid is valid, so a large cohort gets a coarse one.
-GRID_TIMES, FEWEST_GRID_TIMES, MOST_PIECES = 40, 6, 4_000_000
+GRID_TIMES, FEWEST_GRID_TIMES, MOST_PIECES = 40, 8, 4_000_000
 # Where follow-up was inferred from the codes, its edges are left out of rates: a period, or this at most.
 EDGE_DAYS = 31.0
 # If more of the events than this are piled up in those edges, the events themselves made the follow-up.
@@ -247,7 +247,8 @@ class ExactFollowUp(FollowUp):
     def _grid(self, needed: Floats) -> Floats:
         most = max(MOST_PIECES // len(self.span_stop), FEWEST_GRID_TIMES)
         whole = self.curve_times(np.ones(self.cohort.n_patients, dtype=bool))
-        return np.union1d(thinned(whole, min(most, GRID_TIMES)), thinned(needed, max(most, GRID_TIMES)))
+        further = min(max(most - len(needed), 0), GRID_TIMES)
+        return np.union1d(thinned(needed, most), thinned(whole, further))
 
     @cached_property
     def _stacked(self) -> tuple[Floats, Floats]:

@@ -140,10 +140,16 @@ def command(
     written = outputs.write(analysis, request, estimates, descriptions | shown)
     print(f"{cohort}\n{analysis.describe()}")
     for part in (descriptions | shown).values():
-        print(f"\n{part.attrs['description']}")
+        print(f"\n{part.attrs['description']}{_time_unit(part.attrs['unit']) if 'time' in part else ''}")
         review.print_table(part)
     if written:
         print(f"\nWrote {', '.join(map(str, written))}")
+
+
+def _time_unit(unit: str | None) -> str:
+    if unit is None:
+        return ""
+    return f" (time in periods of {unit})" if unit[0].isdigit() else f" (time in {unit}s)"
 
 
 def _level(text: str) -> tuple[str, str]:

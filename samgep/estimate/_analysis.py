@@ -162,7 +162,8 @@ class Analysis:
         """
         groups = self._study.covariates.groups(by, current=True)
         results = self._study.results("rate", Rate, groups, compare)
-        return self._study.table(results, compare, "Episode rate per period")
+        unit = self.cohort.timeline and self.cohort.timeline.unit
+        return self._study.table(results, compare, f"Episode rate per {unit or 'period'}")
 
     def annual_rate(
         self,
@@ -288,7 +289,7 @@ class Analysis:
         """The numbers to print under a curve of first events.
 
         Returns:
-            For each group and `time`: the patients still `followed`, an estimate of those `at_risk`, and the
+            For each group and `time`: the patients still `followed`, the corrected number `at_risk`, and the
             reviewed `charts_at_risk` and `charts_with_event` so far.
         """
         return _descriptive.at_risk(self._study, by, times)

@@ -7,7 +7,7 @@ from samgep._arrays import Ints
 from samgep._errors import InputError, listed
 from samgep.estimate._covariates import Group, Names
 from samgep.estimate._study import Study
-from samgep.estimate._targets import PerPatient
+from samgep.estimate._targets import AtRisk, PerPatient
 from samgep.estimate.estimators import cut_intervals
 from samgep.estimate.follow_up import FollowUp, Outcome, Times, thinned
 
@@ -66,19 +66,17 @@ def at_risk(study: Study, by: Names, times: Times | None) -> pd.DataFrame:
     study, follow_up, parts = study.unweighted(), study.follow_up, []
     usual = thinned(follow_up.curve_times(study.covariates.everyone.members), AT_RISK_TIMES)
     wanted = usual if times is None else follow_up.times(times)
-    moments = np.where(wanted > follow_up.last.max(), wanted - follow_up.grace, wanted)
-    for group in study.covariates.groups(by):
-        sample = study.sample("first_event", group)
-        study.design.check()
-        observed, charts = sample.observed, follow_up.records("first_event", sample.reviewed)
+    end = follow_up.last.max()
+    moments = np.where(wanted <= end + follow_up.grace, np.minimum(wanted, end), wanted)
+    for result in study.results("first_event", lambda _: AtRisk(moments), study.covariates.groups(by), False):
+        group, observed, (share,) = result.sample.group, result.sample.observed, result.methods.values()
         followed = follow_up.records("first_event", group.members).present_at(moments)
-        with np.errstate(invalid="ignore"):
-            free = observed.present_at(moments, sample.weights) / charts.present_at(moments, sample.weights)
+        charts = observed.present_at(moments)
         counts = {
             "time": wanted,
-            "followed": followed.astype(int),
-            "at_risk": np.where(followed > 0, followed * free, 0.0).round(),
-            "charts_at_risk": observed.present_at(moments).astype(int),
+            "followed": followed,
+            "at_risk": np.clip(share.value * group.members.sum(), charts, followed).round().astype(int),
+            "charts_at_risk": charts,
             "charts_with_event": np.sort(observed.stop[observed.events > 0]).searchsorted(wanted, "right"),
         }
         parts.append(pd.DataFrame(_beside(group, counts)))

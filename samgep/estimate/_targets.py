@@ -82,6 +82,16 @@ class PerPatient(Target):
         return estimators.mean_per_patient(histories, weights, self._scale)
 
 
+class AtRisk(Target):
+    """The share of patients at risk of a first event."""
+
+    def __init__(self, times: Floats) -> None:
+        self.index, self.cuts = {"time": times}, times
+
+    def fit(self, histories: Histories, weights: Floats) -> Fit:
+        return estimators.share_at_risk(histories, weights, self.cuts)
+
+
 def one_row_each(follow_up: FollowUp, chosen: Bools, had: Floats) -> Histories:
     """Histories that say only whether each patient had an event."""
     span = follow_up.first_span[chosen]

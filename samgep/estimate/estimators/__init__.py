@@ -6,7 +6,13 @@ influence, and must fit the fractional events that predictions expect.
 
 from samgep.estimate.estimators._counts import CountModel, rate
 from samgep.estimate.estimators._cox import baseline_hazard, cox, cumulative_hazard
-from samgep.estimate.estimators._curves import incidence, mean_count, mean_per_patient, share_of_time_lost
+from samgep.estimate.estimators._curves import (
+    incidence,
+    mean_count,
+    mean_per_patient,
+    share_at_risk,
+    share_of_time_lost,
+)
 from samgep.estimate.estimators._fit import Covariates, Fit, NoEstimateError, Scale
 from samgep.estimate.estimators._histories import Histories, cut_intervals
 
@@ -25,5 +31,6 @@ __all__ = [
     "mean_count",
     "mean_per_patient",
     "rate",
+    "share_at_risk",
     "share_of_time_lost",
 ]

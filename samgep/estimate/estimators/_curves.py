@@ -59,6 +59,14 @@ def mean_per_patient(histories: Histories, weights: Floats, scale: Scale) -> Fit
     return Fit(np.array([value]), scale, influence.__getitem__, np.array([step]))
 
 
+def share_at_risk(histories: Histories, weights: Floats, times: Floats) -> Fit:
+    """The share of patients who are followed and free of the event at each time."""
+    presence, total = histories.presence(times), weights.sum()
+    value = weights @ presence / total
+    step = np.full(len(times), 1 / total)
+    return Fit(value, "proportion", lambda patients: (presence[patients].toarray() - value) / total, step)
+
+
 def _accumulated(
     sets: RiskSets, able: KaplanMeier, weights: Floats, times: Floats, scale: Scale, typical_weight: float
 ) -> Fit:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep.data.cohort import ranges
@@ -61,14 +62,18 @@ class Histories:
     def person_time(self) -> Floats:
         return self.at_risk * (self.stop - self.start)
 
-    def present_at(self, times: Floats, weights: Floats | None = None) -> Floats:
-        """How many patients have a row that holds each of the sorted times; or their total weight."""
-        own = None if weights is None else weights[self.patient]
-        entered, left = (
-            np.bincount(np.searchsorted(times, ends, side="right"), own, len(times) + 1)
-            for ends in (self.start, self.stop)
+    def presence(self, times: Floats) -> sparse.csr_array:
+        """Patients by the sorted times: the chance of being at risk then."""
+        column, row = ranges(
+            *(np.searchsorted(times, ends, side="right") for ends in (self.start, self.stop))
         )
-        return np.cumsum(entered - left)[:-1].round(9)
+        return sparse.csr_array(
+            (self.at_risk[row], (self.patient[row], column)), (self.n_patients, len(times))
+        )
+
+    def present_at(self, times: Floats) -> Ints:
+        """How many patients have a row that holds each time."""
+        return np.searchsorted(np.sort(self.start), times) - np.searchsorted(np.sort(self.stop), times)
 
     def per_patient(self, values: Floats) -> Floats:
         return np.bincount(self.patient, values, self.n_patients).astype(float)

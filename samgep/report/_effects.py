@@ -51,4 +51,7 @@ def effect_axis(tables: list[pd.DataFrame], ratio: bool) -> tuple[float, float, 
         (steps for steps in _RATIO_MARKS if steps[0] / 1.5 <= low and high <= steps[-1] * 1.5),
         _RATIO_MARKS[-1],
     )
+    # A mark on each side of 1 shows the scale.
+    middle = ladder.index(1)
+    low, high = min(low, ladder[middle - 1]), max(high, ladder[middle + 1])
     return low, high, [mark for mark in ladder if low <= mark <= high]

@@ -33,6 +33,7 @@ def cohort_from_events(
     hierarchy: Source | None = None,
     min_patients: int = 1,
     review: Source | None = None,
+    review_date: str | None = None,
     phenotype: str = "relapsing",
     skip_empty: bool = False,
 ) -> EventCohort:
@@ -64,6 +65,7 @@ def cohort_from_events(
         min_patients: Without `features`, leave out codes that fewer patients have.
         review: The chart-review sheet: a patient, and a `date` or a `start` and an `end`.
             A row without a date means "reviewed, no event". Patients without a row stay unlabelled.
+        review_date: The sheet's column of event dates, if it has another name.
         phenotype: With `"onset"`, the label stays 1 from the first event on.
         skip_empty: Leave out periods with no counted event and no visit, instead of giving them zeros.
 
@@ -89,6 +91,7 @@ def cohort_from_events(
         cohort_id=cohort_id,
         min_patients=min_patients,
         review=review,
+        review_date=review_date,
         phenotype=phenotype,
         skip_empty=skip_empty,
     )

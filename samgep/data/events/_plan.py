@@ -43,6 +43,7 @@ class Plan:
     cohort_id: int | str | None = None
     min_patients: int = 1
     review: Source | None = None
+    review_date: str | None = None
     phenotype: str = "relapsing"
     skip_empty: bool = False
     dropped: Dropped = field(default_factory=Dropped)
@@ -73,7 +74,9 @@ class Plan:
         follow_up = self._follow(records, period)
         sheet = None
         if self.review is not None:  # before the long count, so that a fault in it shows at once
-            sheet = read_sheet(self.review, self.ids["review"], period, self.covariates, self.dropped)
+            sheet = read_sheet(
+                self.review, self.ids["review"], self.review_date, period, self.covariates, self.dropped
+            )
         cohort = self._cohort(
             records, follow_up, *self._count(records, follow_up, pd.Index(codes).sort_values())
         )

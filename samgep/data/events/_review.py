@@ -20,7 +20,12 @@ AnyCohort = TypeVar("AnyCohort", bound=Cohort)
 
 
 def apply_review(
-    cohort: Cohort, sheet: Source, *, patient: str = "patient", phenotype: str | None = None
+    cohort: Cohort,
+    sheet: Source,
+    *,
+    patient: str = "patient",
+    date: str | None = None,
+    phenotype: str | None = None,
 ) -> EventCohort:
     """Label a cohort from a chart-review sheet. Charts that the sheet has not read keep their labels.
 
@@ -29,6 +34,7 @@ def apply_review(
         sheet: A file or a DataFrame, as for `cohort_from_events`. If `samgep review` wrote it, its draws
             join the cohort's review log.
         patient: The sheet's column of ids.
+        date: Its column of event dates, if that is not `start` or `date`.
         phenotype: "relapsing" or "onset". By default the cohort's own, or else "relapsing".
 
     Returns:
@@ -46,7 +52,7 @@ def apply_review(
         raise InputError(f"The cohort's phenotype is {cohort.phenotype!r}. Build it again to change that.")
     dropped = Dropped()
     column = patient_columns(patient, review=sheet)["review"]
-    read = read_sheet(sheet, column, Axis.period_of(cohort), list(cohort.baseline), dropped)
+    read = read_sheet(sheet, column, date, Axis.period_of(cohort), list(cohort.baseline), dropped)
     labelled = EventCohort.__new__(EventCohort)
     vars(labelled).update(vars(label_cohort(cohort, read, phenotype, dropped)), dropped=dropped.to_frame())
     return labelled

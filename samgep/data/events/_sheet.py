@@ -15,7 +15,7 @@ from samgep.data.events._listed_spans import read_patient_rows, refuse_rows
 from samgep.data.events._redcap import with_form_status
 from samgep.data.events._reviewers import one_reading
 from samgep.data.events._sheet_columns import refuse_other_meanings
-from samgep.data.tables import Reader, Source, fold
+from samgep.data.tables import Reader, Renamed, Source, fold
 
 _START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
 _END = ("end", "end_date", "episode_end", "stop", "stop_date")
@@ -61,15 +61,24 @@ class Sheet:
 
 
 def read_sheet(
-    source: Source, patient: str, period: Period, covariates: Sequence[str], dropped: Dropped
+    source: Source,
+    patient: str,
+    date: str | None,
+    period: Period,
+    covariates: Sequence[str],
+    dropped: Dropped,
 ) -> Sheet:
     """A row without a date says "reviewed, no event", unless the sheet has a column for saying so."""
-    reader = Reader(source, {patient_names(patient): "id"}, _COLUMNS)
+    required, optional = {patient_names(patient): "id"}, dict(_COLUMNS)
+    if date is not None:
+        required[Renamed("start", (date,))] = optional.pop(_START)
+    reader = Reader(source, required, optional)
     title, dated = reader.title, "start" in reader.kinds
     if not dated and "event" not in reader.kinds:
         raise InputError(
             f"{title} has no column 'start' or 'date' for the events, and no column 'ever' for one answer "
-            f"to each chart. Its other columns are {', '.join(map(repr, reader.unused)) or 'none'}."
+            f"to each chart. Its other columns are {', '.join(map(repr, reader.unused)) or 'none'}. "
+            "If one of them has the dates, name it as the review date."
         )
     rows = with_form_status(reader, read_patient_rows(reader, period, _TIMES))
     harmless = {*map(fold, covariates), *_WRITTEN_FOR_THE_READER}

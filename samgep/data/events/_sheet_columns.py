@@ -22,6 +22,7 @@ _NOT_AN_EVENT = re.compile(
     r"|note|comment|last|visit|consent|baseline|study|random).*"
 )
 _A_DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ]?[a-z]{3}[- ]?\d{2,4}"
+_TIME = re.compile(r"(.*_)?(date|days?|weeks?|months?|time)(_.*)?")
 _NUMBERED_DATE = re.compile(r"(.*_)?(date|start|onset|time)[_.]?\d+")
 _AFFIRMS = {
     "confirmed",
@@ -69,7 +70,8 @@ def _problem(name: str, cells: pd.Series, dated: pd.Series) -> str | None:
         return (
             f"names several kinds of event ({listed(sorted(of_events), 4)}). Keep the rows of one phenotype"
         )
-    holds_dates = _NUMBERED_DATE.fullmatch(name) or cells.str.fullmatch(_A_DATE).all()
+    timed = _TIME.fullmatch(name) and not dated.any() and not values <= _YES | _NO
+    holds_dates = timed or _NUMBERED_DATE.fullmatch(name) or cells.str.fullmatch(_A_DATE).all()
     if holds_dates and (_DATE.fullmatch(name) or not dated.any()) and not _NOT_AN_EVENT.fullmatch(name):
         return (
             "has more dates. If they are events of this phenotype, give each a row with its date in 'start'"

@@ -13,7 +13,7 @@ from samgep.report.page._model import Accuracy
 from samgep.report.page._parts import Forest, Problem, attempt
 from samgep.report.page._results import Occurrence, interval_name
 
-MOST_EFFECTS_IN_SUMMARY, MOST_ROWS_IN_SUMMARY = 3, 4
+MOST_EFFECTS_IN_SUMMARY, MOST_ROWS_IN_SUMMARY = 2, 4
 
 
 def n_charts(cohort: Cohort) -> tuple[int, int]:
@@ -47,8 +47,8 @@ def opening(
 
 
 def _effect(forest: Forest) -> str:
-    rows = "; ".join(f"{figures} for {name}" for name, figures in forest.headline[:MOST_ROWS_IN_SUMMARY])
-    return f"{forest.table.title}. It was {rows}."
+    rows = "; ".join(f"{name}, {figures}" for name, figures in forest.headline[:MOST_ROWS_IN_SUMMARY])
+    return f"{forest.table.title} \N{EM DASH} {rows}."
 
 
 def _who(cohort: Cohort, units: Units) -> str:

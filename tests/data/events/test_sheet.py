@@ -92,6 +92,14 @@ def test_a_column_that_could_change_a_rows_meaning_is_named(cohort, column, cell
         apply_review(cohort, sheet)
 
 
+def test_the_column_of_dates_may_have_any_name(cohort):
+    sheet = table("patient,event,relapse_date", "1,yes,2020-02-03", "2,no,")
+    read = apply_review(cohort, sheet, date="relapse_date")
+    assert marks(read, read.labels) == ["010", "000", "???", "???"]
+    with pytest.raises(InputError, match="'relapse_date', has more dates"):
+        apply_review(cohort, sheet)
+
+
 def test_harmless_columns_are_only_reported(cohort):
     sheet = table(
         "patient,date,phenotype,status,relapse,review date,severity,notes",

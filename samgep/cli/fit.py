@@ -74,7 +74,7 @@ def command(
         surrogate=surrogates[0] if surrogates and len(surrogates) == 1 else surrogates or None,
         **settings,
     )
-    summary = model.fit(cohort, review_log).summary()
+    summary = model.fit(cohort, review_log, cross_validate=True).summary()
     predictions = training_predictions(model, cohort)
     with atomic_files(*(out / name for name in OUTPUTS)) as (model_path, predictions_path, report_path):
         model.save(model_path)

@@ -86,19 +86,23 @@ class SAMGEP(Method):
 
         return PaperSAMGEP(*arguments, **settings)
 
-    def fit(self, cohort: Cohort, review_log: LogSource | None = None) -> Self:
+    def fit(
+        self, cohort: Cohort, review_log: LogSource | None = None, *, cross_validate: bool = False
+    ) -> Self:
         """Learn from the labelled rows and from the others.
 
         Args:
             cohort: All patients, with labels where a chart was reviewed.
             review_log: Each chart's probability of review, as `next_charts` gives it. The fit and its scores
                 weigh the charts by it. By default it is the cohort's own, if it has one.
+            cross_validate: Make the refits behind `summary` and `held_out` now, side by side with the fit.
+                Otherwise they are made when first needed. The results are the same.
 
         Returns:
             The model itself.
         """
         study = Study.of(self, cohort, review_log)
-        self._fitted, self._training, self._latest = study.fit(), study, {}
+        self._fitted, self._training, self._latest = study.fit(cross_validate), study, {}
         return self
 
     def predict(

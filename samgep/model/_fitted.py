@@ -12,7 +12,6 @@ from samgep._arrays import Floats
 from samgep._errors import InputError
 from samgep._progress import quiet, track
 from samgep.data import Cohort
-from samgep.estimate import implied_labels
 from samgep.model._blend import Blend
 from samgep.model._codes import Codes, Usage
 from samgep.model._cross_fit import Refits
@@ -106,6 +105,8 @@ class Fitted:
         """From a cohort with the model's features, as `Codes.aligned` gives it."""
         labels = np.full(cohort.n_rows, np.nan)
         if given_labels:
+            from samgep.estimate import implied_labels
+
             labels = implied_labels(cohort, self.parameters["phenotype"] == "onset")
         # What a label implies for earlier rows is news from the future.
         labels = cohort.labels if given_labels and past_only else labels

@@ -11,7 +11,7 @@ from samgep.model._fitted import Score
 from samgep.model._study import Study
 from samgep.model._threads import in_parallel
 from samgep.model.members import Records
-from samgep.stats import Ranking, bootstrap, percentile_limits, ratio
+from samgep.stats import RowScores, bootstrap
 
 METRICS = ("auc", "average_precision", "brier")
 
@@ -49,12 +49,6 @@ def _with_intervals(records: Records, probability: Floats, weights: Floats, seed
     """Metrics by (estimate, low, high)."""
     known, count = records.is_labelled, records.n_patients
     labels, patient, probability = records.labels[known], records.row_patient[known], probability[known]
-    ranking = Ranking(labels, probability, patient, count)
-    rows = np.bincount(patient, minlength=count)
-    errors = np.bincount(patient, (probability - labels) ** 2, count)
-
-    def metrics(weightings: Floats) -> Floats:
-        return np.array([*ranking.areas(weightings), ratio(errors @ weightings, rows @ weightings)])
-
-    estimates, samples = bootstrap(metrics, weights, seed, cells=int(labels.sum()))
-    return np.column_stack([estimates, *percentile_limits(samples)])
+    scores = RowScores(labels, probability, patient, count)
+    estimates, samples = bootstrap(scores, weights, seed, cells=int(labels.sum()))
+    return np.column_stack([estimates, *scores.limits(samples, weights, seed)])

@@ -18,10 +18,14 @@ from samgep.data import Cohort
 
 # A record with fewer non-zero cells could be guessed, and its checksum would then give its id away.
 UNGUESSABLE_CELLS = 12
-# So such a thin record keeps only a hint: a checksum so short that countless other ids share it.
+# A measurement with decimals is as hard to guess as this many counts.
+DECIMAL_CELLS = 4
+# Without its id, a record is known by the rows that hold its first cells, this many.
+DISTINCT_CELLS = 30
+# A thin record keeps only a hint: a checksum so short that countless other ids share it.
 HINT_BITS = 20
 FEWEST_HINTS, TIMES_CHANCE = 3, 10
-# Under new ids, the training records are recognised if this nearly each of them occurs once.
+# Under new ids, the training records are recognised if about as many match as were stored, give or take this.
 RENAMED_TOLERANCE = 0.1
 
 
@@ -29,7 +33,7 @@ class Match(IntFlag):
     """What a patient shares with a reviewed training patient."""
 
     ID_AND_OPENING = 1
-    WHOLE_RECORD = 2
+    RECORD = 2
     HINT = 4
     # Not a match: the patient is thin and labelled, so a hint was tried.
     HINT_TRIED = 8
@@ -40,7 +44,7 @@ class Seen:
     """Each field is the bytes of sorted 64-bit checksums.
 
     `openings` cover an id and the record's first rows, so a longer or shorter extract still matches.
-    `records` cover whole records without their ids, and `hints` the thin records.
+    `records` cover more rows, without their ids, and `hints` the thin records.
     """
 
     openings: Ints
@@ -51,16 +55,16 @@ class Seen:
     def of(cls, reviewed: Cohort | None) -> "Seen":
         if reviewed is None:
             return cls(*np.zeros((3, 0), dtype=np.uint8))
-        opening, whole, thin = _checksums(reviewed)
-        sums = opening[~thin], whole[~thin], opening[thin] % 2**HINT_BITS
+        opening, record, thin = _checksums(reviewed)
+        sums = opening[~thin], record[~thin], opening[thin] % 2**HINT_BITS
         return cls(*(np.sort(each).astype("<u8").view(np.uint8) for each in sums))
 
     def matches(self, cohort: Cohort, labelled: Bools) -> Ints:
         """Each patient's `Match`. The cohort has the model's features, in the model's order."""
-        opening, whole, thin = _checksums(cohort)
+        opening, record, thin = _checksums(cohort)
         found = {
             Match.ID_AND_OPENING: np.isin(opening, self.openings.view("<u8")),
-            Match.WHOLE_RECORD: np.isin(whole, self.records.view("<u8")),
+            Match.RECORD: np.isin(record, self.records.view("<u8")),
             Match.HINT: thin & labelled & np.isin(opening % 2**HINT_BITS, self.hints.view("<u8")),
             Match.HINT_TRIED: thin & labelled,
         }
@@ -70,8 +74,8 @@ class Seen:
         """The kinds of match that are no accident, judged from all the patients of a table."""
         count = {match: np.count_nonzero(matches & match.value) for match in Match}
         kinds, stored = Match.ID_AND_OPENING, len(self.records) // 8
-        if not count[kinds] and stored and abs(count[Match.WHOLE_RECORD] / stored - 1) <= RENAMED_TOLERANCE:
-            kinds |= Match.WHOLE_RECORD
+        if not count[kinds] and stored and abs(count[Match.RECORD] / stored - 1) <= RENAMED_TOLERANCE:
+            kinds |= Match.RECORD
         by_chance = count[Match.HINT_TRIED] * (len(self.hints) // 8) / 2**HINT_BITS
         if count[Match.ID_AND_OPENING] or count[Match.HINT] >= FEWEST_HINTS + TIMES_CHANCE * by_chance:
             kinds |= Match.HINT
@@ -79,22 +83,24 @@ class Seen:
 
 
 def _checksums(cohort: Cohort) -> tuple[Ints, Ints, Bools]:
-    """For each patient: of the id and the opening rows; of the whole record; and whether it is thin."""
-    counts, starts, patient = cohort.counts, cohort.offsets[:-1], cohort.row_patient
+    """For each patient: of the id and the opening rows; of more rows alone; and whether it is thin."""
+    first_row = cohort.offsets[cohort.row_patient]
+    rows = np.flatnonzero(cohort.counts.indptr[:-1] - cohort.counts.indptr[first_row] < DISTINCT_CELLS)
+    counts, position = cohort.counts[rows], (rows - first_row[rows]).astype(np.uint64)
+    opens = position == 0
+    starts = np.flatnonzero(opens)
     # Single precision, because a round trip through a text file may change the last digits.
     values = counts.data.astype(np.float32)
     bits = sparse.csr_array(
         (values.view(np.uint32).astype(np.uint64), counts.indices, counts.indptr), counts.shape
     )
-    # A measurement with decimals is as hard to guess as several counts.
-    worth = np.append(0, np.cumsum(np.where(values == np.floor(values), 1, 4), dtype=np.int64))[counts.indptr]
-    earlier = worth[:-1] - worth[starts][patient]
-    position = (np.arange(cohort.n_rows) - starts[patient]).astype(np.uint64)
+    cells = np.append(0, np.cumsum(np.where(values == np.floor(values), 1, DECIMAL_CELLS)))[counts.indptr]
+    earlier = cells[:-1] - cells[starts][np.cumsum(opens) - 1]
     # Two unrelated sums, or one could be taken from the other to leave the id.
     keys = _scrambled(np.arange(1, 2 * counts.shape[1] + 1, dtype=np.uint64)).reshape(2, -1) | np.uint64(1)
     first, second = (_scrambled(bits @ key + _scrambled(position + key[0])) for key in keys)
     opening = np.add.reduceat(first * (earlier < UNGUESSABLE_CELLS), starts) + _id_codes(cohort.patients)
-    thin = np.diff(worth[cohort.offsets]) < UNGUESSABLE_CELLS
+    thin = np.add.reduceat(np.diff(cells), starts) < UNGUESSABLE_CELLS
     return _scrambled(opening), np.add.reduceat(second, starts), thin
 
 

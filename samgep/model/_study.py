@@ -2,9 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, seed_of
 from samgep.chain import Posterior
 from samgep.data import Cohort
-from samgep.estimate import implied_labels
 from samgep.model._blend import Blend
 from samgep.model._chart_labels import ChartLabels, chart_answers, last_rows
 from samgep.model._codec import as_stored
@@ -99,7 +98,8 @@ class Study:
 
     def completed(self, records: Records) -> Records:
         """`records`, which are this study's less some labels, with the cases of one-label charts placed."""
-        return self._chart_labels.completed(records) if self._chart_labels else records
+        with serial_blas():
+            return self._chart_labels.completed(records) if self._chart_labels else records
 
     def require_labels(self) -> None:
         if self.method._needs_both_classes:
@@ -132,19 +132,28 @@ class Study:
 
     def blend(self) -> Blend:
         """Fitted to all the labels. Its members still hold the data of their regressions."""
-        self.require_labels()
         with serial_blas():
-            return self.recipe.fit(self.completed(self.records), np.random.default_rng(self.seed))
+            return self._main_fit()()
 
-    def fit(self) -> Fitted:
+    def _main_fit(self) -> Callable[[], Blend]:
+        self.require_labels()
+        return partial(self.recipe.fit, self.completed(self.records), np.random.default_rng(self.seed))
+
+    def fit(self, with_refits: bool = False) -> Fitted:
         method = self.method
+        if with_refits and self.records.reviewed.any():
+            blend, *others = self._run([self._main_fit(), *self._fold_fits()], "Fitting and cross-validating")
+            refits = Refits(self.key, tuple(others))
+        else:
+            blend, refits = as_stored(self.blend()), None
         return Fitted(
             published=method._published,
             parameters=method._stored_settings(),
             own_embeddings=method.embeddings is not None,
             encoding=self.encoding,
             vectors=self.problem.vectors,
-            blend=as_stored(self.blend()),
+            blend=blend,
+            refits=refits,
             size=self.size,
             drawn_seed=self.seed,
             columns={role: str(name) for role, name in self.cohort.columns.items() if name},
@@ -194,17 +203,21 @@ class Study:
 
     def refit(self) -> Refits:
         """Fit again without the labels of each fold in turn."""
+        return Refits(self.key, tuple(self._run(self._fold_fits(), "Cross-validation")))
+
+    def _fold_fits(self) -> list[Callable[[], Blend]]:
+        """None at all if some fold leaves too few labels."""
         self.require_labels()
         recipe, (fold, rng) = self.recipe, self._deal()
         trainings = [self.records.without_labels_of(fold == number) for number in range(fold.max() + 1)]
-        usable = [training.has_both_classes or not self.method._needs_both_classes for training in trainings]
-        if not all(usable):
-            return Refits(self.key, ())
-        with serial_blas():
-            trainings = [self.completed(training) for training in trainings]
-        jobs = [(training, recipe.own_generator(training, rng)) for training in trainings]
-        blends = in_parallel(lambda job: as_stored(recipe.fit(*job)), jobs, "Cross-validation")
-        return Refits(self.key, tuple(blends))
+        if self.method._needs_both_classes and not all(training.has_both_classes for training in trainings):
+            return []
+        trainings = [self.completed(training) for training in trainings]
+        return [partial(recipe.fit, training, recipe.own_generator(training, rng)) for training in trainings]
+
+    @staticmethod
+    def _run(fits: list[Callable[[], Blend]], description: str) -> list[Blend]:
+        return in_parallel(lambda fit: as_stored(fit()), fits, description)
 
     def held_out(self, refits: Refits) -> Iterator[Posterior]:
         """Every patient's posterior by the refit of their fold, for one run of patients after another."""
@@ -225,6 +238,8 @@ class Study:
 
 def _row_labels(cohort: Cohort, answers: Floats | None, onset: bool) -> Floats:
     """Until a one-label case is placed, its label stands on the last row that the answer covers."""
+    from samgep.estimate import implied_labels
+
     labels = cohort.labels.copy()
     if answers is not None:
         labels[answers == 0] = 0

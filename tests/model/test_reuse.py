@@ -46,7 +46,7 @@ def test_edits_after_a_fit_do_not_reach_its_summary(estimator, model, train):
 def test_the_number_of_cores_changes_nothing(train, monkeypatch, tmp_path):
     for cores in (1, 3):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", cores)
-        samgep.SAMGEP().fit(Cohort(train)).save(tmp_path / f"{cores}")
+        samgep.SAMGEP().fit(Cohort(train), cross_validate=cores > 1).save(tmp_path / f"{cores}")
     assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
 
 

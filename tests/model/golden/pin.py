@@ -44,7 +44,7 @@ def summary(model):
     coefficients = tables.coefficients[tables.coefficients["block"].isin(first_blocks)]
     return _numbers(
         {
-            "performance": tables.performance.set_index(["member", "metric"])[["estimate", "low", "high"]],
+            "performance": tables.performance.set_index(["member", "metric"])[["estimate"]],
             "members": tables.members.set_index("member")[["weight"]],
             "features": tables.feature_weights.set_index("feature")[["weight"]],
             "coefficients": coefficients.set_index(["member", "block", "term"])[["estimate"]],

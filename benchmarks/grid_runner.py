@@ -58,7 +58,10 @@ RSIMSUM_NAMES = {
     "power": "power",
     "relprec": "relative_precision",
 }
-RUN = "import sys, samgep; samgep.simulations.run_grid(*sys.argv[1:3], replicates=int(sys.argv[3]), jobs=int(sys.argv[4]))"
+RUN = """
+import sys, samgep
+samgep.simulations.run_grid(*sys.argv[1:3], replicates=int(sys.argv[3]), jobs=int(sys.argv[4]))
+"""
 FEW = 10
 
 

@@ -53,7 +53,9 @@ class Estimands(Kind):
         return [{"estimand": name} for name in self.estimands]
 
     def split(self, drawn: Any) -> tuple[tuple[Any, ...], dict[str, float]]:
-        if not (isinstance(drawn, tuple) and len(drawn) == 2 and isinstance(drawn[1], Mapping | pd.Series)):
+        if not (
+            isinstance(drawn, tuple | list) and len(drawn) == 2 and isinstance(drawn[1], Mapping | pd.Series)
+        ):
             raise TypeError("A generator returns the data, and the true value of each estimand by name.")
         data, given = drawn
         if absent := [name for name in self.estimands if name not in given]:

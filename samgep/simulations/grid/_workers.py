@@ -27,9 +27,7 @@ DIED = "The worker process died twice in this fit: it crashed or ran out of memo
 # A task costs Dask's scheduler about a millisecond, so a larger grid has several replicates in each.
 MOST_TASKS = 2000
 # The modules that the parent can import, the worker can too.
-_SERVE = (
-    f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from {__name__} import serve; serve()"
-)
+_SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 class _Stopped(Exception):
@@ -84,11 +82,11 @@ class Workers:
     def _child(self) -> Child:
         thread = threading.get_ident()
         if thread not in self._children and not self._closed:
-            self._children[thread] = child = Child([sys.executable, "-P", "-c", _SERVE])
+            self._children[thread] = child = Child([sys.executable, "-P", "-c", _SERVE, *map(str, sys.path)])
             if self._closed:
                 child.kill()
             try:
-                problem = _exchange(child, sys.path, self._config)
+                problem = _exchange(child, self._config)
             except _Stopped:
                 problem = "A worker process died as it started."
             if problem:
@@ -130,10 +128,11 @@ def _exchange(child: Child, *requests: Any) -> Any:
 
 def serve() -> None:
     """A worker's life: load the config and say what went wrong, if anything; then fit each replicate sent."""
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    # What a method prints goes to standard error, and not among the replies.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # A method finds nothing to read, and what it prints goes to standard error.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.stdout, sys.stdin = sys.stderr, open(os.devnull)  # noqa: SIM115
+    sys.stdout = sys.stderr
 
     def reply(message: Any) -> None:
         pickle.dump(message, replies)
@@ -145,7 +144,7 @@ def serve() -> None:
         return reply(f"A worker could not start. {error}")
     with fitter:
         reply(None)
-        while requests.peek(1):  # type: ignore[attr-defined]
+        while requests.peek(1):
             for rows in fitter.steps(pickle.load(requests)):
                 reply(rows)
 

@@ -40,7 +40,7 @@ def test_the_readme_goes_from_the_demo_to_an_estimate(capfd):
     subprocess.run(["samgep", "demo", "--out", "demo"], check=True)
     run_blocks(readme.read_text(encoding="utf-8"), readme)
     assert Path("demo/fit/report.html").is_file() and Path("demo/new.csv").is_file()
-    assert capfd.readouterr().out.splitlines()[-2].split() == ["estimate", "low", "high"]
+    assert capfd.readouterr().out.splitlines()[-2].split() == ["estimate", "se", "low", "high"]
 
 
 @pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)

@@ -31,13 +31,17 @@ as_labels <- function(x) {
 }
 
 predict.samgep_fit <- function(object, newdata, member = NULL, given_labels = FALSE, past_only = FALSE, ...) {
-  chkDots(...)
   if (missing(newdata)) stop("Give newdata. fitted() has the predictions for the training rows.", call. = FALSE)
   columns <- object$columns
   if (!given_labels) columns$label <- NULL
   cohort <- as_cohort(with_stored_levels(newdata, object), columns)
-  settings <- list(member = member, given_labels = given_labels, past_only = past_only)
+  settings <- list(member = member, given_labels = given_labels, past_only = past_only, ...)
   with_keys(call_samgep("predict", c(list(model = object$model, cohort = cohort), settings)), newdata, columns)
+}
+
+code_shift <- function(object, newdata) {
+  columns <- object$columns[names(object$columns) != "label"]
+  call_samgep("code_shift", list(model = object$model, cohort = as_cohort(newdata, columns)))
 }
 
 # A fit that samgepr 0.1.0 stored has no data, and knows each category as "level" and its name.

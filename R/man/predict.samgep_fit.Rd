@@ -3,6 +3,7 @@
 \alias{fitted.samgep_fit}
 \alias{summary.samgep_fit}
 \alias{plot.samgep_fit}
+\alias{code_shift}
 \alias{write_model}
 \alias{write_report}
 \title{Predict from, Summarise, Plot and Export a Fit}
@@ -14,7 +15,8 @@
 \method{summary}{samgep_fit}(object, ...)
 \method{plot}{samgep_fit}(x, newdata = NULL, patients = NULL, ...)
 write_model(object, path)
-write_report(object, path)
+write_report(object, path, by = NULL, effects = NULL, ...)
+code_shift(object, newdata)
 }
 \arguments{
 \item{object, x}{A fit.}
@@ -24,11 +26,15 @@ write_report(object, path)
 \item{past_only}{Give each row only what was known by then.}
 \item{patients}{The ids to draw. By default six, starting with those who have an event.}
 \item{path}{A file to write.}
-\item{...}{\code{plot} passes these to \code{predict}.}
+\item{by}{A covariate whose groups the report compares.}
+\item{effects}{A formula, such as \code{~ arm + age}, whose rate and hazard ratios the report gives.}
+\item{...}{Other arguments of Python's \code{predict}, such as \code{allow_absent_codes}, or of its
+  \code{write_report}. \code{plot} passes them to \code{predict}.}
 }
 \value{
 \code{predict} gives a data frame in the order of \code{newdata}: \code{patient}, \code{time},
-\code{probability}, \code{cumulative_probability} and \code{expected_episodes}.
+\code{probability}, \code{cumulative_probability} and \code{expected_episodes}. If the fit has seen
+some of these patients' labels, \code{in_sample} marks them.
 
 \code{fitted} gives the same for the training rows, with \code{label}. For reviewed patients the columns
 that start with \code{held_out_} come from refits without their labels.
@@ -38,6 +44,8 @@ that start with \code{held_out_} come from refits without their labels.
 
 \code{plot} draws each patient's probabilities and labels, and returns those rows invisibly. Reviewed
 training patients are drawn from their held-out predictions.
+
+\code{code_shift} compares each code's rate in \code{newdata}, such as a new site's, with its rate in training.
 
 \code{write_model} writes the model file that Python and the command line read, without any patient's
 rows. \code{write_report} writes the HTML report of the fit. Both return the path invisibly.

@@ -17,6 +17,9 @@ def command(
     features: Annotated[
         Path | None, Option(help="The codes to return: a table with a code or concept column.")
     ] = None,
+    descendants: Annotated[
+        bool, Option("--descendants", help="OMOP: a listed concept stands for its descendants too.")
+    ] = False,
     window: Annotated[
         str, Option(help='Codes this close co-occur, such as "30 days"; a number for numeric times.')
     ] = "week",
@@ -30,7 +33,14 @@ def command(
 
     check_output(out, vectors_file, events, features)
     embedding = embed(
-        events, features=features, window=window, dimensions=dimensions, patient=patient, time=time, code=code
+        events,
+        features=features,
+        descendants=descendants,
+        window=window,
+        dimensions=dimensions,
+        patient=patient,
+        time=time,
+        code=code,
     )
     embedding.write(out)
     print(f"Wrote {out}: {len(embedding):,} features, {embedding.vectors.shape[1]} dimensions.")

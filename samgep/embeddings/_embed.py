@@ -24,6 +24,7 @@ def embed(
     events: Source,
     *,
     features: CodeList | None = None,
+    descendants: bool = False,
     window: str | float = "week",
     dimensions: int = 10,
     patient: str = "patient",
@@ -39,6 +40,7 @@ def embed(
         events: a table of patient, time and code, or an OMOP CDM (a folder or a DuckDB file).
         features: the codes to return, as a list or a table; by default, all. A table's `feature`
             column groups codes as it does for a cohort, and a group gets its codes' mean vector.
+        descendants: for OMOP, a listed concept also stands for its descendants, as in a cohort.
         window: such as "week" or "30 days"; a number, if the times are numbers.
         dimensions: the most dimensions to return.
         patient: the table's column of patient ids.
@@ -48,16 +50,19 @@ def embed(
     Returns:
         A vector for each feature.
     """
-    from samgep.data import is_omop
     from samgep.data.events import read_code_list
+    from samgep.data.omop import concept_members, is_omop
     from samgep.embeddings._windows import open_events, open_omop
 
     if not 1 <= dimensions <= EIGENVECTORS:
         raise InputError(f"dimensions must be between 1 and {EIGENVECTORS}, not {dimensions}.")
-    wanted = None if features is None else read_code_list(features)
     if isinstance(events, str | os.PathLike) and is_omop(Path(events)):
+        wanted = None if features is None else concept_members(events, features, descendants)
         opened = open_omop(events)
+    elif descendants:
+        raise InputError("Descendants come from an OMOP vocabulary, and these events have none.")
     else:
+        wanted = None if features is None else read_code_list(features)
         opened = open_events(events, patient=patient, time=time, code=code)
     with opened as loaded:
         codes, pairs = loaded.concepts, loaded.pairs_within(window)

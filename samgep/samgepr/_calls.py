@@ -15,7 +15,7 @@ from samgep._errors import InputError, listed
 from samgep._files import scratch_folder
 from samgep.data import Cohort, EventCohort, apply_review, read_cohort
 from samgep.estimate import Analysis, next_charts
-from samgep.model import SAMGEP
+from samgep.model import SAMGEP, cohort_for, training_predictions
 from samgep.samgepr import _wire
 from samgep.sampling import write_review_sheet
 
@@ -29,10 +29,12 @@ _models: dict[bytes, SAMGEP] = {}
 def answer(name: str, arguments: dict[str, Any]) -> Any:
     """The result of the call `name`, for arguments as they come from R."""
     arguments = _plain(arguments)
-    if "cohort" in arguments:
-        arguments["cohort"] = _cohort(arguments["cohort"])
+    model = None
     if isinstance(arguments.get("model"), bytes):
-        arguments["model"] = _model(arguments["model"])
+        model = arguments["model"] = _model(arguments["model"])
+    if "cohort" in arguments:
+        lenient = name == "code_shift" or arguments.get("allow_absent_codes", False)
+        arguments["cohort"] = _cohort(arguments["cohort"], model, lenient)
     return _call(CALLS[name], **arguments)
 
 
@@ -57,9 +59,13 @@ def _call(function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> 
 
 
 @lru_cache(maxsize=2)
-def _cohort(packed: bytes) -> Cohort:
+def _cohort(packed: bytes, model: SAMGEP | None, allow_absent_codes: bool) -> Cohort:
     given = _wire.read(io.BytesIO(packed))
-    return read_cohort(given["table"], **{"label": None, "utilization": None} | _plain(given["columns"]))
+    columns = {"label": None} | _plain(given["columns"])
+    if model is None:
+        return read_cohort(given["table"], **{"utilization": None} | columns)
+    columns.pop("features", None)
+    return cohort_for(model, given["table"], **columns, allow_absent_codes=allow_absent_codes)
 
 
 def _model(stored: bytes) -> SAMGEP:
@@ -111,7 +117,7 @@ def _fit(
     return {
         "model": stored,
         "features": list(cohort.features),
-        "fitted": model.predict(cohort),
+        "fitted": training_predictions(model, cohort),
         "tables": {name: part for name, part in vars(summary).items() if isinstance(part, pd.DataFrame)},
         "text": str(summary).splitlines(),
     }
@@ -145,6 +151,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "write_review_sheet": write_review_sheet,
     "fit": _fit,
     "predict": lambda model, cohort, **settings: _call(model.predict, cohort, **settings),
+    "code_shift": lambda model, cohort: model.shift(cohort),
     "report": _report,
     "evaluate": samgep.evaluate,
     "estimate": _estimate,

@@ -135,3 +135,19 @@ def test_the_embed_command(events, run_cli, tmp_path):
         Embedding.read(tmp_path / "vectors.csv").to_frame(), embed(events).to_frame()
     )
     assert run_cli("embed", tmp_path / "events.csv", "--out", tmp_path / "events.csv")[0] == 1
+
+
+def test_an_omop_feature_stands_for_its_descendants(tmp_path):
+    conditions = pd.DataFrame(
+        {"person_id": [1, 1, 2, 2, 3, 3], "condition_concept_id": [11, 20, 12, 20, 30, 20]}
+    )
+    conditions.assign(condition_start_date="2020-01-01").to_csv(
+        tmp_path / "condition_occurrence.csv", index=False
+    )
+    ancestors = pd.DataFrame({"ancestor_concept_id": [10, 10], "descendant_concept_id": [11, 12]})
+    ancestors.to_csv(tmp_path / "concept_ancestor.csv", index=False)
+    groups = pd.DataFrame({"code": ["11", "12", "20", "30"], "feature": ["10", "10", "20", "30"]})
+    pd.testing.assert_frame_equal(
+        embed(tmp_path, features=[10, 20, 30], descendants=True).to_frame(),
+        embed(tmp_path, features=groups).to_frame(),
+    )

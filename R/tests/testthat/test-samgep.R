@@ -55,6 +55,13 @@ test_that("a stored fit predicts new patients without their labels", {
   expect_equal(predict(fit, test, given_labels = TRUE)$probability, test$reviewed)
 })
 
+test_that("a new site's missing code is named", {
+  site <- test
+  site[["=steroids"]] <- 0
+  expect_identical(subset(code_shift(fit, site), rate == 0)$feature, "=steroids")
+  expect_error(predict(fit, test[names(test) != "=steroids"]), "steroids")
+})
+
 test_that("plot draws reviewed patients from held-out predictions", {
   grDevices::pdf(NULL)
   on.exit(grDevices::dev.off())

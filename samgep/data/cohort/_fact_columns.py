@@ -5,13 +5,14 @@ or R, and through any file format. Metadata and side files do not.
 """
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Floats, Ints
+from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError
 from samgep.data.cohort._observation import Observation
 from samgep.data.cohort._periods import midnight
@@ -30,7 +31,7 @@ NOTHING = "none"  # not an empty cell, for which dropna() or na.omit() would dro
 _EMPTY = {NOTHING, *MISSING}
 
 
-def observation_columns(observation: Observation, row_patient: Ints) -> dict[str, Any]:
+def observation_columns(observation: Observation, row_patient: Ints, labels: Floats) -> dict[str, Any]:
     """The columns that `read_observation` reads, in the cohort's row order."""
     patients, n_rows = observation.patients, len(row_patient)
     start, stop = observation.row_bounds()
@@ -51,8 +52,8 @@ def observation_columns(observation: Observation, row_patient: Ints) -> dict[str
         STOP: stop,
         INFERRED: _text(INFERRED_BOUNDS, inferred[row_patient]),
         EXIT: _text(["death"], np.where(is_last & patients["died"].to_numpy()[row_patient], 0, -1)),
-        SPANS: _lists_by_row(*_split_rows(observation), n_rows),
-        EVENTS: _lists_by_row(events["row"], lines, n_rows),
+        SPANS: _lists_by_row(*_split_rows(observation), np.zeros(n_rows, bool)),
+        EVENTS: _lists_by_row(events["row"], lines, ~np.isnan(labels)),
     }
 
 
@@ -101,7 +102,10 @@ def names_column(names: dict[str, str], n_rows: int) -> pd.Categorical:
 
 
 def read_names_column(column: pd.Series) -> dict[str, str]:
-    return {code: name for share in parsed_cells(column)[1] for code, name in share.items()}
+    """Each name by its code, and also by what R's `read.csv` makes of that code as a column's name."""
+    names = {code: name for share in parsed_cells(column)[1] for code, name in share.items()}
+    in_r = {"X" * (not code[:1].isalpha()) + re.sub(r"\W", ".", code): name for code, name in names.items()}
+    return in_r | names
 
 
 def filled_cells(column: pd.Series) -> tuple[Ints, list[str]]:
@@ -125,13 +129,14 @@ def damaged(name: str) -> InputError:
     return InputError(f"Column {name!r} is not as samgep wrote it. Undo the edit, or build the cohort again.")
 
 
-def _lists_by_row(rows: Iterable[int], lines: list[list[Any]], n_rows: int) -> pd.Categorical:
+def _lists_by_row(rows: Iterable[int], lines: list[list[Any]], listed: Bools) -> pd.Categorical:
+    """Each row's lines as a list. A row that has none gets an empty list if it is `listed`."""
     lists: dict[int, list[Any]] = {}
     for row, line in zip(rows, lines, strict=True):
         lists.setdefault(row, []).append(line)
-    positions = np.full(n_rows, -1)
+    positions = np.where(listed, len(lists), -1)
     positions[list(lists)] = np.arange(len(lists))
-    return _text([compact_json(cell) for cell in lists.values()], positions)
+    return _text([compact_json(cell) for cell in [*lists.values(), []]], positions)
 
 
 def _text(texts: Any, positions: Ints) -> pd.Categorical:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Floats, Ints
+from samgep._arrays import Bools, Floats, Ints
 from samgep._columns import find_columns
 from samgep._errors import InputError, listed
 from samgep.data.cohort import _fact_columns as facts
@@ -16,9 +16,13 @@ from samgep.data.cohort._not_features import refuse_non_features
 from samgep.data.cohort._read_observation import read_observation
 from samgep.data.cohort._study import STUDY, Study, checksum, restore_covariate
 from samgep.data.cohort._ties import tied
+from samgep.data.tables import row_name_columns
 
 if TYPE_CHECKING:
     from samgep.data.cohort._cohort import Cohort
+
+_FILLED_BY_CHANCE, _FEWEST_FILLED = 1e-3, 10
+_TOP_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,13 @@ class Layout:
     utilization: list[Hashable]
     covariates: list[Hashable]
     facts: list[Hashable]
+    row_names: list[Hashable]
     study: Study
 
     @property
     def taken(self) -> list[Hashable]:
-        return [*self.keys, *self.label, *self.chart_label, *self.utilization, *self.covariates, *self.facts]
+        described = (self.keys, self.label, self.chart_label, self.utilization, self.covariates)
+        return [name for names in (*described, self.facts, self.row_names) for name in names]
 
 
 def find_layout(
@@ -69,7 +75,16 @@ def find_layout(
     others = {*keys, *labels, *used, *(() if features is None else features)}
     covariates = list(dict.fromkeys([*(name for name in recorded if name not in others), *named]))
     chart_label = [name for name in find_columns(frame, [facts.CHART_LABEL], False) if name not in given]
-    return Layout(keys, labels, chart_label, used, covariates, present, study)
+    row_names = [] if features is not None else _row_names(frame)
+    return Layout(keys, labels, chart_label, used, covariates, present, row_names, study)
+
+
+def _row_names(frame: pd.DataFrame) -> list[Hashable]:
+    """What `reset_index`, or saving and reading a file, makes of a frame's index."""
+    positions = row_name_columns(
+        list(map(str, frame.columns)), lambda i: list(map(str, frame.iloc[:_TOP_ROWS, i]))
+    )
+    return list(frame.columns[positions])
 
 
 def refuse_lost_facts(columns: Sequence[Hashable], study: Study) -> None:
@@ -108,6 +123,8 @@ def fill(cohort: "Cohort", frame: pd.DataFrame, layout: Layout, labelled: bool, 
     if study.period:
         observation = read_observation(frame, rows, order, row_patient, cohort.time, study, covariates)
         cohort.observation = observation.agreeing_with(cohort.labels)
+    if facts.EVENTS in layout.facts:
+        _refuse_filled_labels(cohort, facts.filled_cells(frame[facts.EVENTS])[0][order] >= 0)
     if facts.REVIEW in layout.facts:
         cohort.review_log = facts.read_review_column(
             frame[facts.REVIEW].iloc[order], row_patient, cohort.patients
@@ -115,6 +132,22 @@ def fill(cohort: "Cohort", frame: pd.DataFrame, layout: Layout, labelled: bool, 
     cohort.names = facts.read_names_column(frame[facts.NAMES]) if facts.NAMES in layout.facts else {}
     cohort.phenotype, cohort.agreement = study.phenotype, study.agreement
     return rows
+
+
+def _refuse_filled_labels(cohort: "Cohort", was_read: Bools) -> None:
+    """After `fillna(0)`, every unread chart would pass for one that was read and had no event."""
+    if np.isnan(cohort.labels).any():
+        return
+    read, is_case = (
+        np.logical_or.reduceat(rows, cohort.offsets[:-1]) for rows in (was_read, cohort.labels == 1)
+    )
+    if read.all() or not read.any() or is_case[~read].any():
+        return
+    if (1 - is_case[read].mean()) ** (~read).sum() < _FILLED_BY_CHANCE and (~read).sum() >= _FEWEST_FILLED:
+        raise InputError(
+            f"{(~read).sum():,} patients had no labels when samgep wrote this table, and now have only 0s. "
+            "Leave the label empty where a chart was not read: 0 says that it was read, and had no event."
+        )
 
 
 def _sort(cohort: "Cohort", rows: Rows) -> Ints:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from samgep._arrays import Floats, Ints
@@ -25,7 +24,9 @@ _YEARS = (1880, 2262)
 _LARGE = 10_000  # above any count in one period; a date as a day's number, or as YYYYMMDD, is too
 _DAYS_SINCE_1970 = 7_000  # R's dates, from 1989
 _FEWEST_PATIENTS, _FEWEST_ROWS, _FEWEST_POSITIVES = 20, 100, 10
+_FEWEST_VALUES = 5
 _NEARLY_ALL = 0.95
+_SERIAL_SPREAD = 1.5  # serial numbers leave few gaps
 _CHANCE = 1e-6  # that an honest table has some feature which only reviewed cases show
 
 
@@ -59,37 +60,43 @@ def _words(name: str) -> str:
 
 
 def _id_or_date(name: str, values: Floats, row_patient: Ints) -> str | None:
-    present = values[values != 0]
-    if not len(present):
+    distinct = np.unique(values[values != 0])
+    if not len(distinct):
         return None
-    least, distinct = present.min(), np.unique(present)
     steps = np.diff(values)[np.diff(row_patient) == 0]
-    years = _YEARS[0] <= least and present.max() <= _YEARS[1]
-    if _DATE_NAME.fullmatch(name) and (years or np.median(np.abs(present)) >= _DAYS_SINCE_1970):
+    if _is_date(name, values, distinct, steps):
         return "a date"
     if (distinct % 1 != 0).any():
         return None
-    n_patients, steady = row_patient[-1] + 1, len(steps) > 0 and not steps.any()
-    # An id has a value of its own for each patient, or for each row.
-    owners = n_patients if steady else len(values)
+    # An id has a value of its own for each patient, or for each row. One of them may be 0.
+    steady = len(steps) > 0 and not steps.any()
+    owners = row_patient[-1] + 1 if steady else len(values)
     unique = len(distinct) + 1 >= _NEARLY_ALL * owners
-    if _ID_NAME.fullmatch(name) and (least >= _LARGE / 10 or (unique and owners > 2) or steady):
+    if _ID_NAME.fullmatch(name) and (distinct[0] >= _LARGE / 10 or (unique and owners > 2) or steady):
         return "an id"
-    enough = owners >= (_FEWEST_PATIENTS if steady else _FEWEST_ROWS)
-    serial = np.ptp(distinct) < 1.5 * owners
-    if enough and len(distinct) + 1 >= owners and (serial or np.median(distinct) >= _LARGE):
-        return "a record number"
+    if owners >= (_FEWEST_PATIENTS if steady else _FEWEST_ROWS) and len(distinct) + 1 >= owners:
+        serial = np.ptp(distinct) < _SERIAL_SPREAD * owners or (np.diff(values) >= 0).all()
+        if serial or np.median(distinct) >= _LARGE:
+            return "a record number"
+    # A large measurement is rounded, or changes in time.
+    exact = len(distinct) >= _FEWEST_VALUES and np.gcd.reduce(distinct.astype(np.int64)) == 1
+    return "a record number or a date" if steady and exact and distinct[0] >= _LARGE else None
+
+
+def _is_date(name: str, values: Floats, distinct: Floats, steps: Floats) -> bool:
+    """`distinct` has the sorted values other than 0, and `steps` their changes within patients."""
+    least, most = distinct[0], distinct[-1]
+    years = _YEARS[0] <= least and most <= _YEARS[1]
+    if _DATE_NAME.fullmatch(name) and (years or np.median(np.abs(distinct)) >= _DAYS_SINCE_1970):
+        return True
     rising = len(steps) >= _FEWEST_PATIENTS and (steps >= 0).all() and steps.any()
-    if rising and len(present) == len(values) and (least >= _LARGE or years):
-        return "a date or a serial number"
-    if (
-        least >= _LARGE
-        and pd.to_datetime(distinct.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
-        .notna()
-        .all()
-    ):
-        return "a date" if least >= _YEARS[0] * 10_000 else None
-    return None
+    if rising and values.all() and (least >= _LARGE or years):
+        return True
+    year, month, day = distinct // 10_000, distinct // 100 % 100, distinct % 100
+    packed = (
+        (year >= _YEARS[0]) & (year <= _YEARS[1]) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    )
+    return bool(packed.all())
 
 
 def _label_copy(

@@ -102,8 +102,7 @@ class Period:
     def number(self, origin: Moments, moments: Moments) -> Ints:
         """The period that each moment falls in; period 0 opens at `origin`."""
         if self.months:
-            months = (_month(moments) - _month(origin)).astype(np.int64)
-            return (months - (moments < _add_months(origin, months))) // self.months
+            return _whole_months(origin, moments) // self.months
         if self.dated:
             return (moments - origin) // self.length
         return (
@@ -135,6 +134,29 @@ class Period:
 
 def midnight(moments: Moments) -> Moments:
     return moments.astype("datetime64[D]").astype(DATES)
+
+
+def _whole_months(origin: Moments, moments: Moments) -> Ints:
+    """How many months have passed, as `_add_months` counts them. It runs on every event, so on integers."""
+    if not len(moments):
+        return np.empty(0, np.int64)
+    instants = DAY // INSTANT
+    (day, clock), (origin_day, origin_clock) = (
+        np.divmod(at.view(np.int64), instants) for at in (moments, origin)
+    )
+    first = min(day.min(), origin_day.min())
+    calendar = np.arange(first, max(day.max(), origin_day.max()) + 1).astype("datetime64[D]")
+    month = calendar.astype("datetime64[M]")
+    day_of_month, last_day = (
+        (end - month).astype(np.int64) for end in (calendar, (month + 1).astype(calendar.dtype) - 1)
+    )
+    day, origin_day = day - first, origin_day - first
+    to_go = np.minimum(day_of_month[origin_day], last_day[day]) - day_of_month[day]
+    return (
+        month.view(np.int64)[day]
+        - month.view(np.int64)[origin_day]
+        - (to_go * instants + origin_clock > clock)
+    )
 
 
 def _month(moments: Moments) -> Moments:

@@ -86,7 +86,7 @@ def _index_dates(column: pd.Series, period: Period) -> Moments:
 def _lines(column: pd.Series) -> tuple[Ints, list[Any]]:
     """The items of each row's list, and the row of each."""
     codes, lists = facts.parsed_cells(column)
-    if not all(isinstance(cell, list) and cell for cell in lists):
+    if not all(isinstance(cell, list) for cell in lists):
         raise facts.damaged(str(column.name))
     filled = np.flatnonzero(codes >= 0)
     sizes = np.array([len(cell) for cell in lists], dtype=np.int64)[codes[filled]]

@@ -39,7 +39,7 @@ def fact_columns(cohort: "Cohort") -> dict[str, Any]:
     covariates = dict(cohort.baseline.items())
     observation, log = cohort.observation, cohort.review_log
     if observation is not None:
-        columns |= facts.observation_columns(observation, cohort.row_patient)
+        columns |= facts.observation_columns(observation, cohort.row_patient, cohort.labels)
         covariates |= dict(observation.varying.items())
     if log is not None:
         positions = cohort.patients.get_indexer(log["patient"])

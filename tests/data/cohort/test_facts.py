@@ -70,9 +70,11 @@ def test_facts_survive_r(cohort, tmp_path):
     if shutil.which("Rscript") is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("R is not installed")
     cohort.write(tmp_path / "in.csv")
-    script = "d <- read.csv('in.csv', check.names = FALSE); write.csv(d[order(-d$time), ], 'out.csv')"
+    script = "d <- read.csv('in.csv', check.names = FALSE); write.csv(d[order(-d$time), ], 'out.csv');"
+    script += "write.csv(read.csv('in.csv'), 'renamed.csv')"
     subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
     assert_same_facts(read_cohort(tmp_path / "out.csv"), cohort)
+    assert read_cohort(tmp_path / "renamed.csv").names["X374919"] == NAMES["374919"]
 
 
 def test_selected_patients_and_stacked_cohorts(cohort):
@@ -152,6 +154,15 @@ def test_a_plain_table_keeps_its_roles_and_gains_no_column_without_them(tmp_path
     assert list(Cohort(frame, "id").to_frame()) == ["patient", "time", "label", "A", "age"]
     Cohort(frame, "id", covariates=["age"]).write(tmp_path / "cohort.csv")
     assert read_cohort(tmp_path / "cohort.csv").features == ("A",)
+
+
+def test_unread_charts_filled_with_zeros_are_refused():
+    events = pd.DataFrame({"patient": range(40), "time": 0, "code": "A"})
+    sheet = pd.DataFrame({"patient": range(10), "time": [1, None] * 5})
+    frame = cohort_from_events(events, 1, start=0, end=3, review=sheet).to_frame()
+    with pytest.raises(InputError, match="30 patients had no labels"):
+        Cohort(frame.fillna(0))
+    assert len(Cohort(frame.fillna({"label": (frame["time"] == 2).astype(float)})).timeline.events) == 35
 
 
 def test_many_names_survive_a_filter():

@@ -30,6 +30,10 @@ DAYS = RNG.integers(18_000, 19_000, PATIENTS)[PATIENT] + 30 * TIME
         ("x", RNG.choice(10**8, PATIENTS, replace=False)[PATIENT], "a record number"),
         ("x", RNG.permutation(PATIENTS)[PATIENT], "a record number"),
         ("x", np.arange(len(TIME)), "a record number"),
+        ("x", 1000 + 7 * PATIENT, "a record number"),
+        ("x", RNG.choice(10**8, PATIENTS // 2)[PATIENT // 2], "a record number"),
+        ("enrolled", DAYS[::PERIODS][PATIENT], "a record number or a date"),
+        ("x", 1970 + DAYS / 365.25, "a date"),
         ("siteID", PATIENT % 4, "an id"),
         ("encounter.id", RNG.integers(10**4, 10**5, len(TIME)) * (TIME % 2), "an id"),
         ("visit_date", DAYS, "a date"),
@@ -70,6 +74,10 @@ def test_counts_and_measurements_raise_no_alarm():
             "year_to_date_visits": TIME * 2,
         }
         assert len(Cohort(frame.assign(**columns)).features) == len(columns) + 1
+
+
+def test_a_saved_index_is_no_feature():
+    assert Cohort(FRAME[:30].reset_index().reset_index(names="Unnamed: 0")).features == ("G35",)
 
 
 def test_times_that_differ_by_rounding_are_tied():

@@ -9,7 +9,7 @@ import re
 import pandas as pd
 
 from samgep._errors import InputError
-from samgep.data.tables import Reader, fold
+from samgep.data.tables import MISSING, Reader, fold
 
 _STATUS = re.compile(r".+_complete|complete\?")
 _LAYOUT = {
@@ -20,7 +20,7 @@ _LAYOUT = {
     "repeat_instance",
 }
 _ABOUT_REVIEW = re.compile(r".*(review|chart|abstract).*")
-_FILLED_IN = {"0": 0.0, "incomplete": 0.0, "1": 1.0, "unverified": 1.0, "2": 1.0, "complete": 1.0}
+_CODES = {"incomplete": "0", "unverified": "1", "complete": "2"}
 
 
 def with_form_status(reader: Reader, rows: pd.DataFrame) -> pd.DataFrame:
@@ -33,8 +33,8 @@ def with_form_status(reader: Reader, rows: pd.DataFrame) -> pd.DataFrame:
         rows, has_date = rows[~elsewhere], has_date[~elsewhere]
     if not statuses or "reviewed" in rows or "event" in rows:
         return rows
-    own = next((status for position, status in statuses.items() if position > reader.position("start")), None)
-    if own is None or not any(status.any() for status in statuses.values()):
+    own = statuses[next((i for i in statuses if i > reader.position("start")), max(statuses))]
+    if not any(status.any() for status in statuses.values()):
         return rows  # nobody has set a status, so it says nothing
     reviews = [s for i, s in statuses.items() if _ABOUT_REVIEW.fullmatch(fold(reader.header[i])) and s.any()]
     # A patient with no instance of the events' form has no event, unless "none" is recorded on that form.
@@ -74,8 +74,18 @@ def _is_spread(reader: Reader) -> bool:
 def _statuses(reader: Reader, rows: pd.Index) -> dict[int, pd.Series]:
     """By position, each status column: 1 if the form was filled in, 0 if not, and NaN in others' rows."""
     found = {}
+    is_export = _is_spread(reader) or "record_id" in map(fold, reader.header)
     for position in (i for i, name in enumerate(reader.header) if _STATUS.fullmatch(fold(name))):
-        cells = reader.text(position).str.lower().str.removesuffix(".0").replace("na", None).dropna()
-        if cells.isin(_FILLED_IN).all():
-            found[position] = cells.map(_FILLED_IN).astype(float).reindex(rows)
+        cells = reader.text(position).reindex(rows).dropna()
+        cells = cells[~cells.isin(MISSING)]
+        codes = pd.to_numeric(cells.str.lower().replace(_CODES), errors="coerce")
+        known = codes.isin((0, 1, 2))
+        # Any sheet may have a yes or no such as "treatment_complete".
+        if known.any() and (is_export or (codes == 2).any()):
+            if not known.all():
+                raise InputError(
+                    f"{reader.title}, column {reader.header[position]!r}, row {known.idxmin()}: "
+                    f"{cells[known.idxmin()]!r} is not one of REDCap's form statuses, 0, 1 and 2."
+                )
+            found[position] = codes.clip(upper=1).astype(float).reindex(rows)
     return found

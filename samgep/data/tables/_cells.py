@@ -21,8 +21,8 @@ _SPELLINGS = {
 }
 _COMPILED = {mark: re.compile(spelling) for mark, spelling in _SPELLINGS.items()}
 _ROUNDED = "is a long id stored as a number, so it may have lost its last digits. Export the ids as text"
-# No-break spaces and full-width digits.
-_LOOKALIKES = {0xA0: " ", 0x202F: " "} | {0xFF10 + digit: str(digit) for digit in range(10)}
+# No-break spaces, and the full-width forms in which East Asian keyboards type numbers and dates.
+_LOOKALIKES = {0xA0: " ", 0x202F: " "} | {0xFEE0 + ord(sign): sign for sign in "0123456789-./"}
 EXACT_FLOAT = 1e15  # spreadsheets keep 15 digits
 _EXACT_SINGLE = 2**24  # a 32-bit float holds every whole number up to here
 SPREADSHEET_ERROR = r"#[A-Z/0_]+[!?]|#N/A"
@@ -180,6 +180,7 @@ def settle_numbers(numbers: pa.Array) -> pa.Array:
 def infer(text: pa.Array, decimal: str | None) -> pa.Array:
     """Booleans or numbers if every cell is one and nothing is lost; else text."""
     text = without_missing(text)
+    refuse(text, matches(text, SPREADSHEET_ERROR), "is a spreadsheet error")
     if all_match(text, "(?i)true|false"):
         return pc.equal(pc.utf8_lower(text), "true")
     if pc.any(matches(text, r"-?0\d+(\.\d+)?|-?\d{16,}")).as_py():

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 
-from samgep._columns import Header
+from samgep._columns import Header, fold
 from samgep._errors import InputError, listed
 from samgep.data.tables._header import UNNAMED, Name, counts_rows, returned_name, row_name_columns, spellings
 from samgep.data.tables._sheet import Kind, Sheet, Use
 
 Chosen = dict[int, tuple[str, Use]]  # by position
+_REMARKS = re.compile(r"(remark|note|comment|memo)s?")
 
 
 def choose_columns(
@@ -34,12 +35,18 @@ def choose_columns(
             name = name if name and name not in taken else f"{name or 'column'} {position + 1}"
             chosen[position] = (name, "spare" if others == "auto" else "text")
             taken.add(name)
-        # Beside named columns of numbers, one without a name holds somebody's remarks or sums.
-        elif others and (key or not UNNAMED.fullmatch(name)):
+        elif others and not _holds_remarks(name, position, sheet, key):
             chosen[position] = (name or f"column {position + 1}", others)
     if twice := [name for name, n in Counter(name for name, _ in chosen.values()).items() if n > 1]:
         raise InputError(f"{title} has more than one column named {listed(twice)}.")
     return dict(sorted(chosen.items()))
+
+
+def _holds_remarks(name: str, position: int, sheet: Sheet, key: str | None) -> bool:
+    """Among columns of numbers, one that somebody has added for comments or sums. Vectors need no names."""
+    if _REMARKS.fullmatch(fold(name)):  # or a count of clinical notes
+        return not any(re.fullmatch(r"[\d.,]+|(?i:true|false)", cell) for cell in sheet.top(position))
+    return not key and UNNAMED.fullmatch(name) is not None
 
 
 def _named(

@@ -181,7 +181,7 @@ class Reader:
         if use in ("id", "integer") and pa.types.is_signed_integer(cells.type):
             return cells.cast(pa.int64())
         if use != "spare" and pa.types.is_nested(cells.type):
-            raise InputError(f"{self.title}, column {name!r}, holds lists, not single values.")
+            raise InputError(f"{self._column(name)}, holds lists, not single values.")
         text = pa.types.is_string(cells.type)
 
         def convert(values: pa.Array) -> pa.Array:
@@ -205,6 +205,10 @@ class Reader:
         with self._located(name, cells, rows):
             return _cells.by_distinct(cells, convert) if repeats else convert(cells)
 
+    def _column(self, name: str) -> str:
+        """A column in a message, as the file spells it."""
+        return f"{self.title}, column {self.header[self.position(name)] or name!r}"
+
     @contextmanager
     def _located(self, name: str, cells: pa.Array, rows: Ints) -> Iterator[None]:
         try:
@@ -216,7 +220,7 @@ class Reader:
             position = pc.index(found, True).as_py()
             row = f", row {rows[position]}" if position >= 0 else ""
             problem = f"{str(bad.value)[:60]!r} {bad.problem}.{self.advice.get(name, '')}"
-            raise InputError(f"{self.title}, column {name!r}{row}: {problem}") from None
+            raise InputError(f"{self._column(name)}{row}: {problem}") from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -226,7 +230,7 @@ class Reader:
             raise
         except BadColumn as bad:
             name, row = self._chosen[bad.position][0], f", row {bad.row}" if bad.row else ""
-            raise InputError(f"{self.title}, column {name!r}{row}: {bad.problem}.") from None
+            raise InputError(f"{self._column(name)}{row}: {bad.problem}.") from None
         except _formats.DAMAGE as error:
             raise InputError(f"{self.title} cannot be read: {str(error).strip()}") from error
 

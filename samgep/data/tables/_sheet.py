@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from samgep._arrays import Ints
 from samgep._errors import InputError, listed
+from samgep.data.tables._cells import is_number
 from samgep.data.tables._header import Name, n_found
 
 Kind = Literal["text", "id", "integer", "number", "time", "auto"]
@@ -21,6 +22,7 @@ Column = Callable[[Use], pa.Array]  # converted only when it is used, so that no
 SAMPLE_ROWS = 200
 CHUNK_CELLS = 8_000_000
 CHUNK_ROWS = 1_000_000
+_SPELLED = (pa.string(), pa.large_string(), pa.bool_())
 
 
 class BadColumn(Exception):
@@ -108,8 +110,8 @@ def gathered(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Reco
 
 
 def as_text(cells: pa.Array) -> list[str]:
-    """A column's cells as text, or none if they are neither text nor whole numbers."""
-    plain = pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string(), pa.float64())
+    """A column's cells as text, or none if they are neither text nor numbers."""
+    plain = is_number(cells) or pa.types.is_decimal(cells.type) or cells.type in _SPELLED
     return cells.cast(pa.string()).fill_null("").to_pylist() if plain else []
 
 

@@ -77,6 +77,9 @@ def test_a_date_on_an_unfinished_form_is_refused():
     sheet = pd.DataFrame({"patient": [1, 2], "date": "2020-02-10", "relapse_complete": [2, 0]})
     with pytest.raises(InputError, match=r"patient 2.*marked Incomplete"):
         cohort_from_events(EVENTS, review=sheet)
+    with pytest.raises(InputError, match="row 2: 'done' is not one of REDCap's"):
+        cohort_from_events(EVENTS, review=sheet.assign(relapse_complete=[2, "done"]))
+    assert np.nansum(cohort_from_events(EVENTS, review=sheet.assign(relapse_complete=[1, 0])).labels) == 2
 
 
 def test_redcap_follow_up_is_spread_over_events():

@@ -34,6 +34,7 @@ d$sex <- structure(c(2, 1, 2), labels = c(male = 1, female = 2), class = c("have
 d$word <- c(iconv("fi\u00e8vre", "UTF-8", "latin1"), "\u00b5g", NA)
 d$notes <- list(1:2, "a", sum)
 d$z <- 1i
+d$spelled <- as.character(c(0.1 + 0.2, NA, 7)); d$id <- as.character(c(100000L, NA, 7L))
 saveRDS(d, "columns.rds", compress = "xz"); saveRDS(list(1, list(table = d)), "list.rds", version = 2)
 
 twice <- compiler::cmpfun(function(v) v * 2)
@@ -42,6 +43,8 @@ fit <- glm(x ~ 1, poisson, d)
 bytes <- structure(as.raw(1:5), note = "kept")
 spaces <- list(.BaseNamespaceEnv, as.environment("package:stats"), new.env(), paste, quote(a + b))
 setClass("Thing", representation(a = "numeric")); thing <- new("Thing", a = 1)
+made <- setRefClass("Made", fields = "a")$new()
+for (i in 1:1200) assign(paste0("v", i), i)
 other <- data.frame(unrelated = 1); zlast <- d
 rm(d); suppressWarnings(save.image("work.RData"))
 save(twice, file = "empty.RData")
@@ -84,8 +87,10 @@ def test_a_table_among_other_objects_keeps_all_its_columns(folder, name):
         "wait": 7,
         "sex": "female",
         "word": "fièvre",
+        "spelled": "0.3",
+        "id": "100000",
     }
-    assert table["word"][1] == "µg" and table.loc[1, ["arm", "inner.y"]].isna().all()
+    assert table["word"][1] == "µg" and table.loc[1, ["arm", "inner.y", "spelled", "id"]].isna().all()
 
 
 def test_a_factor_as_a_number_is_its_level_and_not_its_position(folder):

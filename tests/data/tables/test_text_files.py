@@ -108,10 +108,16 @@ def test_the_header_is_found_with_no_column_named(saved, text, columns):
     assert list(table) == columns and table["code"].tolist() == ["A", "B"]
 
 
-@pytest.mark.parametrize("name", ["", "Unnamed: 3"])
-def test_an_unnamed_column_is_no_feature(saved, small_blocks, name):
+@pytest.mark.parametrize("name", ["", "Unnamed: 3", "Remarks"])
+def test_a_column_of_remarks_is_no_feature(saved, small_blocks, name):
     rows = "".join(f"{i},0,1,\n" for i in range(500))
     assert read_cohort(saved(f"patient,time,f,{name}\n{rows}500,0,1,check this\n")).features == ("f",)
+
+
+def test_a_count_of_notes_is_a_feature_and_a_spreadsheet_error_is_no_category(saved):
+    assert read_cohort(saved("patient,time,notes\n1,0,2\n")).features == ("notes",)
+    with pytest.raises(InputError, match="'age', row 3: '#DIV/0!' is a spreadsheet error"):
+        read_table(saved("id,age\n1,61\n2,#DIV/0!\n"), {"age": "auto"})
 
 
 def test_a_cell_too_many_is_seen_under_a_trailing_separator(saved):

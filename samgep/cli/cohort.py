@@ -36,6 +36,7 @@ def command(
     review: Annotated[
         Path | None, Option(help="The chart-review sheet: patient, and date or start and end.")
     ] = None,
+    review_date: Annotated[str | None, Option(help="Its column of event dates, if named otherwise.")] = None,
     phenotype: Annotated[str, Option(help="relapsing, or onset: 1 from the first event on.")] = "relapsing",
     patient: Annotated[
         list[str] | None,
@@ -117,6 +118,7 @@ def command(
         "features": features,
         "min_patients": min_patients,
         "review": review,
+        "review_date": review_date,
         "phenotype": phenotype.lower(),
         "skip_empty": skip_empty,
     }

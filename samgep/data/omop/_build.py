@@ -44,6 +44,7 @@ def cohort_from_omop(
     descendants: bool = False,
     min_patients: int = 1,
     review: Source | None = None,
+    review_date: str | None = None,
     patient: str | Mapping[str, str] = "patient",
     phenotype: str = "relapsing",
     skip_empty: bool = False,
@@ -71,6 +72,7 @@ def cohort_from_omop(
             has ATLAS's own flags.
         min_patients: Without `features`, leave out concepts that fewer patients have.
         review: The chart-review sheet, as for `cohort_from_events`.
+        review_date: Its column of event dates, if that is not called `start` or `date`.
         patient: The id column of `review` and `follow_up`, or of each, as in `{"review": "record_id"}`.
         phenotype: With `"onset"`, the label stays 1 from the first event on.
         skip_empty: Leave out periods with no counted event and no visit, instead of giving them zeros.
@@ -102,6 +104,7 @@ def cohort_from_omop(
         cohort_id=cohort_id,
         min_patients=min_patients,
         review=review,
+        review_date=review_date,
         phenotype=phenotype,
         skip_empty=skip_empty,
     )

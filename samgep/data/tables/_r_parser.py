@@ -14,6 +14,7 @@ from rdata.parser._xdr import ParserXDR
 
 _DECOMPRESSORS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _WORKSPACE, _XDR = (b"RDX2\n", b"RDX3\n"), b"X\n"
+_NEVER_SCIENTIFIC = 100  # as R's option scipen
 _DEEPEST = 50_000  # a workspace is a linked list, and rdata goes two calls deeper for each object
 
 # Type numbers, as in the section "Serialization Formats" of "R Internals".
@@ -85,10 +86,12 @@ def _spelled_numbers(state: RObject) -> tuple[RObjectInfo, Any]:
     stored = np.ma.filled(numbers.value.astype(float), np.nan)
     rounded = np.array([float(f"{number:.15g}") for number in np.nan_to_num(stored)])
     if numbers.info.type == RObjectType.INT:
-        rounded = rounded.astype(numbers.value.dtype)
+        penalty = replace(penalty, value=penalty.value + _NEVER_SCIENTIFIC)
     spell = DEFAULT_ALTREP_MAP[b"deferred_string"]
     info, cells = spell(replace(state, value=(replace(numbers, value=rounded), penalty)))
-    return info, [replace(cell, value=None) if na else cell for cell, na in zip(cells, np.isnan(stored), strict=True)]
+    return info, [
+        replace(cell, value=None) if na else cell for cell, na in zip(cells, np.isnan(stored), strict=True)
+    ]
 
 
 _COMPACT_FORMS = {
@@ -107,7 +110,9 @@ def parse(path: Path) -> RData:
     start = len(_WORKSPACE[0]) if data.startswith(_WORKSPACE) else 0
     if not data.startswith(_XDR, start):  # saved with ascii = TRUE
         return parse_data(data, altrep_constructor_dict=_COMPACT_FORMS)
-    parser = _Parser(memoryview(data)[start + len(_XDR) :], expand_altrep=True, altrep_constructor_dict=_COMPACT_FORMS)
+    parser = _Parser(
+        memoryview(data)[start + len(_XDR) :], expand_altrep=True, altrep_constructor_dict=_COMPACT_FORMS
+    )
     usual_depth = sys.getrecursionlimit()
     sys.setrecursionlimit(max(usual_depth, _DEEPEST))
     try:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from samgep._arrays import Bools, Floats, Ints
-from samgep._columns import find_columns, name_order
+from samgep._columns import Header, find_columns, name_order
 from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data.cohort import _from_table, _write
@@ -145,7 +145,10 @@ class Cohort:
     def _set_counts(self, matrix: sparse.csr_array, columns: Sequence[Hashable]) -> None:
         self.features = feature_names(columns)
         self.counts = matrix if (np.diff(self._order) > 0).all() else matrix[self._order]
-        self.names = {code: self.names[code] for code in self.features if code in self.names}
+        codes, words = Header(self.names), list(self.names.values())
+        self.names = {
+            code: words[found[0]] for code in self.features if words and (found := codes.find(code))
+        }
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -129,7 +129,8 @@ def _with_changes(values: pd.Series, changes: pd.Series, place: Ints, study: Stu
     else:
         levels = {str(level) for known in description.values() for level in known}
         recoded = bool(levels) and not {*map(str, values.unique())} <= levels
-        edited = recoded or (before.astype(str) != opening.astype(str)).any()
+        retyped = not description and values.dtype.kind == "O" and not isinstance(changes.iloc[0], str)
+        edited = recoded or retyped or (before.astype(str) != opening.astype(str)).any()
     if edited:
         raise InputError(
             f"Covariate {values.name!r} was edited, but it also changes within periods, which "

@@ -56,8 +56,20 @@ def listed_spans(
     named = [name for name in (*covariates, *optional_covariates) if name in spans]
     for name in named:
         refuse_rows(reader.title, spans, spans[name].isna(), f"has no {name}")
+        _refuse_respelt_levels(spans[name], reader.title)
     spans["exit"] = _exits(spans, exits, reader.title)
     return reader.title, spans[["patient", "start", "end", "exit", *named]]
+
+
+def _refuse_respelt_levels(values: pd.Series, title: str) -> None:
+    """A "Placebo" beside "placebo" would make two groups of one."""
+    if values.dtype.kind != "O":
+        return
+    levels = pd.Series(values.unique()).astype(str)
+    plain = levels.map(fold).str.rstrip(".")
+    if len(alike := levels[plain.duplicated(keep=False)]):
+        twins = levels[plain == plain[alike.index[0]]]
+        raise InputError(f"{title}, column {values.name!r}, has {listed(twins)}. Spell each level one way.")
 
 
 def _one_cohort(spans: pd.DataFrame, cohort_id: int | str | None, title: str) -> pd.DataFrame:

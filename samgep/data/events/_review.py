@@ -103,6 +103,10 @@ def _of_the_cohort(cohort: Cohort, sheet: Sheet, dropped: Dropped) -> pd.DataFra
     refuse_respelled(strangers, cohort.patients.delete(positions[positions >= 0]).astype(str), sheet.title)
     if (positions < 0).all():
         raise InputError(f"{sheet.title} has no reviewed patient who is in the cohort.")
+    if sheet.log is not None and len(mistyped := strangers.difference(sheet.log["patient"])):
+        raise InputError(
+            f"{sheet.title} has patient {listed(mistyped)}, who was not drawn and is not in the cohort."
+        )
     dropped.add_named("reviewed patients", "not in the cohort", strangers)
     return sheet.rows.assign(patient=positions)[positions >= 0]
 

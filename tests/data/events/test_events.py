@@ -231,6 +231,7 @@ def test_features_by_list_group_hierarchy_and_frequency():
         ({"review": table("patient,event,date", "1,,")}, "no reviewed patient"),
         ({"review": table("patient,when", "1,2020-02-20")}, "no column 'start' or 'date'"),
         ({"follow_up": table("patient,arm", "1,a", "1,b"), "covariates": ["arm"]}, "another arm"),
+        ({"follow_up": table("patient,arm", "1,Low", "2,low"), "covariates": ["arm"]}, "'Low', 'low'. Spell"),
         ({"count": "n"}, "no column 'n'"),
         ({"events": EVENTS.assign(count=-1)}, "count of -1"),
         ({"events": EVENTS.assign(date=43881)}, "plain numbers"),

@@ -115,6 +115,7 @@ def test_harmless_columns_are_only_reported(cohort):
         (table("patient,event,date", "1,yes,2020-02-03", "1,no,"), "row 2 .*another row of that patient"),
         (table("patient,ever", "1,yes", "1,no"), "another row of that patient"),
         (table("patient,reviewed,date", "1,no,", "1,,2020-02-03"), "not read, but another row"),
+        (table("patient,round,probability,date", "1,1,0.5,", "11,,,2020-02-03"), "'11', who was not drawn"),
         (table("patient,date", "1,1900-01-01"), "placeholder"),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Ints
-from samgep._errors import InputError
+from samgep._errors import InputError, listed
 from samgep.data.cohort import Cohort, Observation, row_events
 from samgep.data.events._axis import Axis
 from samgep.data.events._database import patient_columns

@@ -81,7 +81,7 @@ def _how_accurate(accuracy: Accuracy | Problem) -> str:
     )
     found, right = (figures.get(prefix + name, "").partition(" ")[0] for name in ("sensitivity", "ppv"))
     if found and right:
-        sentence += f" It flagged {found} of those with the phenotype, and {right} of its flags were right."
+        sentence += f" It flagged {found} of the affected {what}, and {right} of its flags were right."
     return sentence
 
 

@@ -68,9 +68,8 @@ def tenfold() -> None:
     }
     table = pd.DataFrame({name: cpu_seconds(size) for name, size in sizes.items()}).T
     table["all"] = table.sum(axis=1)
-    print(
-        f"CPU seconds. Usual: {USUAL}\n{table.join(table / table.iloc[0], rsuffix=' ratio').round(2).to_string()}"
-    )
+    table = table.join(table / table.iloc[0], rsuffix=" ratio")
+    print(f"CPU seconds. Usual: {USUAL}\n{table.round(2).to_string()}")
 
 
 def write_parts(folder: Path) -> None:

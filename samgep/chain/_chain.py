@@ -10,6 +10,8 @@ from samgep._compile import compiled
 from samgep.chain._posterior import Posterior
 
 LEAST_STEP = 1e-12
+# Beyond these log odds ratios, rounding swamps the formula that couples two rows.
+LEAST_LOG_RATIO, MOST_LOG_RATIO = -15.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -40,22 +42,31 @@ class Chain:
 
     def exact(self) -> Posterior:
         """The posterior given every row of the record."""
-        return Posterior.of(self.offsets, _backward(self.offsets, self.log_potentials)[0])
+        return Posterior.of(self.offsets, self._backward()[0])
 
     def log_likelihood(self) -> Floats:
         """For each patient, the log of the potentials summed over all paths."""
-        return _backward(self.offsets, self.log_potentials)[1]
+        return self._backward()[1]
+
+    def _backward(self) -> tuple[Floats, Floats]:
+        steps, log_likelihood = np.empty((len(self.log_potentials), 2)), np.zeros(len(self.offsets) - 1)
+        _fill_backward(self.offsets, self.log_potentials, steps, log_likelihood)
+        return steps, log_likelihood
 
     def past_only(self) -> Floats:
         """Rows by (probability, cumulative probability, expected episodes), given rows up to each one."""
-        return _forward(self.offsets, self.log_potentials)
+        outputs = np.empty((len(self.log_potentials), 3))
+        _fill_forward(self.offsets, self.log_potentials, outputs)
+        return outputs
 
     def window_pairs(self, openings: Floats) -> Floats:
         """`P(Y_t-1 = u, Y_t = v | rows t-1, t, t+1)` as rows by `u` by `v`.
 
         `openings[t, u]` is `log P(Y_t = u, row t)` when no earlier row is looked at.
         """
-        return _window(self.offsets, self.log_potentials, openings)
+        pairs = np.empty(self.log_potentials.shape)
+        _fill_window(self.offsets, self.log_potentials, openings, pairs)
+        return pairs
 
     def window(self, openings: Floats) -> Posterior:
         """The three-timepoint probabilities. Overlapping windows are made into one distribution."""
@@ -67,10 +78,12 @@ class Chain:
 
         Where state 1 cannot be left, the marginals are raised to their running maximum.
         """
-        return Posterior.of(self.offsets, _couple(self.offsets, self.log_potentials, probability))
+        steps = np.empty((len(self.log_potentials), 2))
+        _fill_coupled(self.offsets, self.log_potentials, np.ascontiguousarray(probability), steps)
+        return Posterior.of(self.offsets, steps)
 
 
-@compiled()
+@compiled(no_cpython_wrapper=True)
 def _share(zero: float, one: float) -> tuple[float, float]:
     """Of two log weights: the second's share, and the log of their sum."""
     top = max(zero, one)
@@ -81,9 +94,7 @@ def _share(zero: float, one: float) -> tuple[float, float]:
 
 
 @compiled()
-def _backward(offsets: Ints, potentials: Floats) -> tuple[Floats, Floats]:
-    steps = np.empty((len(potentials), 2))
-    log_likelihood = np.zeros(len(offsets) - 1)
+def _fill_backward(offsets: Ints, potentials: Floats, steps: Floats, log_likelihood: Floats) -> None:
     for patient in range(len(offsets) - 1):
         later0 = later1 = 0.0
         for row in range(offsets[patient + 1] - 1, offsets[patient] - 1, -1):
@@ -94,12 +105,10 @@ def _backward(offsets: Ints, potentials: Floats) -> tuple[Floats, Floats]:
             top = max(from0, from1)
             later0, later1 = from0 - top, from1 - top
             log_likelihood[patient] += top
-    return steps, log_likelihood
 
 
 @compiled()
-def _forward(offsets: Ints, potentials: Floats) -> Floats:
-    outputs = np.empty((len(potentials), 3))
+def _fill_forward(offsets: Ints, potentials: Floats, outputs: Floats) -> None:
     for patient in range(len(offsets) - 1):
         in0, in1, never = 0.0, -np.inf, 0.0
         episodes0 = episodes1 = 0.0
@@ -115,12 +124,10 @@ def _forward(offsets: Ints, potentials: Floats) -> Floats:
             outputs[row, 0] = probability
             outputs[row, 1] = max(1 - math.exp(never), probability)
             outputs[row, 2] = max((1 - probability) * episodes0 + probability * episodes1, outputs[row, 1])
-    return outputs
 
 
 @compiled()
-def _window(offsets: Ints, potentials: Floats, openings: Floats) -> Floats:
-    pairs = np.empty((len(potentials), 2, 2))
+def _fill_window(offsets: Ints, potentials: Floats, openings: Floats, pairs: Floats) -> None:
     for patient in range(len(offsets) - 1):
         for row in range(offsets[patient], offsets[patient + 1]):
             before0, before1, after0, after1 = 0.0, -np.inf, 0.0, 0.0
@@ -137,30 +144,27 @@ def _window(offsets: Ints, potentials: Floats, openings: Floats) -> Floats:
                 (1 - probability) * recovered,
             )
             pairs[row, 0, 1], pairs[row, 1, 1] = probability * (1 - stayed), probability * stayed
-    return pairs
 
 
 @compiled()
-def _couple(offsets: Ints, potentials: Floats, probability: Floats) -> Floats:
-    steps = np.empty((len(potentials), 2))
+def _fill_coupled(offsets: Ints, potentials: Floats, probability: Floats, steps: Floats) -> None:
     for patient in range(len(offsets) - 1):
         before = 0.0
         for row in range(offsets[patient], offsets[patient + 1]):
             now = probability[row]
             if potentials[row, 1, 0] == -np.inf:
                 now, both = max(now, before), before
-            elif now in (0.0, 1.0) or before in (0.0, 1.0):
+            elif now * (1 - now) == 0 or before * (1 - before) == 0:
                 both = now * before
             else:
                 log_ratio = potentials[row, 0, 0] - potentials[row, 0, 1]
                 log_ratio += potentials[row, 1, 1] - potentials[row, 1, 0]
                 # Plackett's cell probability for two margins and an odds ratio.
-                excess = math.expm1(min(max(log_ratio, -15.0), 30.0))
+                excess = math.expm1(min(max(log_ratio, LEAST_LOG_RATIO), MOST_LOG_RATIO))
                 square = 1 + 2 * excess * (before + now - 2 * before * now) + (excess * (before - now)) ** 2
                 below = 1 + (before + now) * excess + math.sqrt(max(square, 0.0))
                 both = 2 * (excess + 1) * before * now / max(below, 1e-300)
-                both = min(max(both, before + now - 1), before, now)
+                both = min(max(both, before + now - 1), min(before, now))
             steps[row, 0] = min((now - both) / (1 - before), 1.0) if before < 1 else now
             steps[row, 1] = both / before if before > 0 else 1.0
             before = now
-    return steps

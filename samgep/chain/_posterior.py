@@ -39,7 +39,9 @@ class Posterior:
 
     @cached_property
     def _summaries(self) -> Floats:
-        return _summarise(self.offsets, self.steps, self.weights)
+        totals = np.zeros((3, self.steps.shape[1]))
+        _add_summaries(self.offsets, self.steps, self.weights, totals)
+        return totals
 
     @property
     def outputs(self) -> Floats:
@@ -64,7 +66,9 @@ class Posterior:
     @property
     def pairs(self) -> Floats:
         """`P(Y_t-1 = u, Y_t = v)` as rows by `u` by `v`; `u` is 0 for a first row."""
-        return _pairs(self.offsets, self.steps, self.weights)
+        pairs = np.zeros((self.steps.shape[1], 2, 2))
+        _add_pairs(self.offsets, self.steps, self.weights, pairs)
+        return pairs
 
     def sample(self, n: int, rng: np.random.Generator) -> Ints:
         """`n` whole paths for every patient, as draws by rows."""
@@ -77,8 +81,7 @@ class Posterior:
 
 
 @compiled()
-def _summarise(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
-    totals = np.zeros((3, steps.shape[1]))
+def _add_summaries(offsets: Ints, steps: Floats, weights: Floats, totals: Floats) -> None:
     for member in range(len(steps)):
         for patient in range(len(offsets) - 1):
             weight = weights[member, patient]
@@ -92,12 +95,10 @@ def _summarise(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
                 totals[0, row] = min(totals[0, row] + weight * now, 1.0)
                 totals[1, row] = min(totals[1, row] + weight * ever, 1.0)
                 totals[2, row] += weight * episodes
-    return totals
 
 
 @compiled()
-def _pairs(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
-    pairs = np.zeros((steps.shape[1], 2, 2))
+def _add_pairs(offsets: Ints, steps: Floats, weights: Floats, pairs: Floats) -> None:
     for member in range(len(steps)):
         for patient in range(len(offsets) - 1):
             weight, now = weights[member, patient], 0.0
@@ -108,7 +109,6 @@ def _pairs(offsets: Ints, steps: Floats, weights: Floats) -> Floats:
                 pairs[row, 1, 0] += weight * (now - stays)
                 pairs[row, 1, 1] += weight * stays
                 now = min(begins + stays, 1.0)
-    return pairs
 
 
 @compiled()

@@ -63,4 +63,7 @@ def read_for(
 
 
 def print_table(table: "pd.DataFrame") -> None:
-    print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
+    def digits(value: float) -> str:
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+    print(table.to_string(index=False, na_rep="", float_format=digits))

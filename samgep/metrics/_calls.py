@@ -55,8 +55,9 @@ def call_shares(case: Bools, called: Bools, patient: Ints, patients: int) -> dic
     """The four proportions of a two-by-two table whose entries belong to patients."""
 
     def agreeing(among: Bools, chosen_by_label: bool) -> Share:
-        counts = (np.bincount(patient, marks, patients) for marks in (among & (case == called), among))
-        return Share(next(counts), next(counts), chosen_by_label)
+        right = among & (case == called)
+        successes, trials = (np.bincount(patient, marks, patients).astype(float) for marks in (right, among))
+        return Share(successes, trials, chosen_by_label)
 
     return {
         "sensitivity": agreeing(case, True),

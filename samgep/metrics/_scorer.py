@@ -6,7 +6,7 @@ from scipy import sparse
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
-from samgep.metrics._calls import Share, call_shares
+from samgep.metrics._calls import call_shares
 from samgep.stats import RowScores, percentile_limits, ratio
 
 DEFAULT_CUTOFF = 0.5
@@ -28,15 +28,11 @@ class Scorer:
         ever, highest, self.weights = charts.to_numpy().T
         self.n_patients, self.n_cases = len(charts), int(rows["label"].sum())
         rows = rows.dropna(subset="label")
-        patient, (label, probability, weight) = (
-            rows["patient"].to_numpy(),
-            rows[["label", "probability", "weight"]].to_numpy().T,
-        )
-        controls = (
-            (probability[label == 0], weight[label == 0])
-            if (label == 0).any()
-            else (highest[ever == 0], self.weights[ever == 0])
-        )
+        patient = rows["patient"].to_numpy()
+        label, probability, weight = rows[["label", "probability", "weight"]].to_numpy().T
+        controls = probability[label == 0], weight[label == 0]
+        if not (label == 0).any():
+            controls = highest[ever == 0], self.weights[ever == 0]
         self._cutoff = _choose_cutoff(*controls, cutoff, specificity)
         called, each = probability >= self._cutoff, np.arange(self.n_patients)
         self._by_period = RowScores(label, probability, patient, self.n_patients)
@@ -45,8 +41,8 @@ class Scorer:
         self._shares = call_shares(label == 1, called, patient, self.n_patients) | {
             f"patient_{name}": share for name, share in by_patient.items()
         }
-        self._f1 = Share(
-            *(np.bincount(patient, terms, self.n_patients) for terms in (2 * called * label, called + label))
+        self._f1_terms = np.array(
+            [np.bincount(patient, terms, self.n_patients) for terms in (2 * called * label, called + label)]
         )
         known = rows["episodes"].notna().to_numpy()
         rows, patient = rows[known], patient[known]
@@ -66,7 +62,7 @@ class Scorer:
         metrics = {
             "auc": auc,
             "average_precision": average_precision,
-            "f1": self._f1(weights),
+            "f1": ratio(*(self._f1_terms @ weights)),
             "f1_cutoff": np.full(len(auc), self._cutoff),
             "brier": brier,
         }

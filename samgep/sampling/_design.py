@@ -1,6 +1,6 @@
 """The review design: what each chart stands for, and the refusal of charts that cannot stand for the rest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +25,15 @@ class RowPredictions(Protocol):
     def cumulative_probability(self) -> Floats: ...
 
 
+@dataclass
+class _Passed:
+    """What the guards have let pass. Every estimate asks again about the same predictions and groups."""
+
+    predictions: RowPredictions | None
+    traits: pd.DataFrame
+    groups: set[bytes] = field(default_factory=set)
+
+
 class Design:
     """How a cohort's charts were drawn. `review_design` makes it.
 
@@ -42,7 +51,7 @@ class Design:
         census = _is_census(rounds, self.read)
         self._charts = Charts(cohort, self.read, []) if census else _with_opening_judged(self._as_logged)
         self.weights = self._charts.weights
-        self._records_passed = False
+        self._passed: _Passed | None = None
 
     def check(
         self,
@@ -61,27 +70,21 @@ class Design:
             InputError: Naming the cause.
         """
         charts = self._charts
-        self.check_log()
-        if self.read.all() and not charts.rounds:
-            return
-        if not self._records_passed:
+        if self._passed is None:
+            self.check_log()
+            if self.read.all() and not charts.rounds:
+                return
             self.check_features()
             _log_guards.refuse_removed_charts(charts)
             _log_guards.refuse_wrong_total(charts)
             _guards.refuse_selection(charts)
-            self._records_passed = True
-        traits = charts.traits
-        if predictions is not None:
-            offsets = charts.cohort.offsets
-            ever = predictions.cumulative_probability[offsets[1:] - 1]
-            highest = np.maximum.reduceat(predictions.probability, offsets[:-1])
-            traits = traits.assign(**{_guards.EVER: ever, _guards.HIGHEST: highest})
-            _guards.refuse_cases_only(charts, ever.mean())
-            self.check_held_out(predictions.probability)
-            _guards.refuse_predicted_selection(charts, traits[[_guards.EVER, _guards.HIGHEST]])
-        _guards.refuse_selective_reading(charts, traits)
-        if members is not None and not members.all():
-            _guards.refuse_selected_group(charts, traits, members, name)
+            _guards.refuse_selective_reading(charts, charts.traits)
+            self._passed = _Passed(None, charts.traits)
+        if predictions is not None and predictions is not self._passed.predictions:
+            self._passed = _Passed(predictions, charts.traits.join(self._checked_traits(predictions)))
+        if members is not None and not members.all() and members.tobytes() not in self._passed.groups:
+            _guards.refuse_selected_group(charts, self._passed.traits, members, name)
+            self._passed.groups.add(members.tobytes())
 
     def check_log(self) -> None:
         """The part of `check` that metrics need: the log is this table's, and its rounds were read fairly."""
@@ -120,6 +123,18 @@ class Design:
             if count:
                 sentences.append(f"{count:,} {sentence}")
         return " ".join(sentences)
+
+    def _checked_traits(self, predictions: RowPredictions) -> pd.DataFrame:
+        """What the predictions say of each patient, once the whole cohort's charts agree with it."""
+        charts, offsets = self._charts, self._charts.cohort.offsets
+        ever = predictions.cumulative_probability[offsets[1:] - 1]
+        highest = np.maximum.reduceat(predictions.probability, offsets[:-1])
+        predicted = pd.DataFrame({_guards.EVER: ever, _guards.HIGHEST: highest})
+        _guards.refuse_cases_only(charts, ever.mean())
+        self.check_held_out(predictions.probability)
+        _guards.refuse_predicted_selection(charts, predicted)
+        _guards.refuse_selective_reading(charts, predicted)
+        return predicted
 
 
 def _is_census(rounds: list[Round], read: Bools) -> bool:

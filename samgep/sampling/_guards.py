@@ -18,7 +18,7 @@ FALSE_ALARM_OF_GROUP = 5e-5
 # Predictions by folds differ a little from one fit's, which does no harm. Smaller shifts are let pass.
 HARMLESS_SHIFT, HARMLESS_SHARPENING = 0.05, 0.1
 # These run only where charts were skipped.
-FALSE_ALARM_OF_SKIPPING = 1e-3
+FALSE_ALARM_OF_SKIPPING = 7e-4
 # Correlations with the labels. A near copy is suspect on less evidence than one feature among a thousand.
 FOLLOWS_LABELS, NEAR_COPY, FALSE_ALARM_OF_COPY = 0.5, 0.9, 0.02
 

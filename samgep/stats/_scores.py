@@ -6,7 +6,7 @@ from scipy import sparse
 from samgep._arrays import Floats, Ints
 from samgep.stats._bootstrap import percentile_limits
 
-# On average in a resample. With half a case, as in Jeffreys' prior, the AUC's interval covered 99%.
+# On average in a resample. With a tenth of a case, the interval of the AUC by patient covered only 80%.
 UNSEEN_CASES = 0.25
 
 

@@ -15,8 +15,8 @@ from samgep._errors import InputError, MissingExtraError
 from samgep.r._refits import Refit
 
 INSTALL = (
-    "This needs R with nlme, and rpy2. On Debian or Ubuntu, run in the samgep source folder: "
-    'sudo apt-get install r-base-dev r-cran-nlme && pip install ".[r]"'
+    "This needs R and rpy2. On Debian or Ubuntu, run in the samgep source folder: "
+    'sudo apt-get install r-base-dev r-recommended r-cran-sandwich && pip install ".[r]"'
 )
 
 # R's conditions come back as values: left alone, rpy2 prints them to the console. The code runs under R's

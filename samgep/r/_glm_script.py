@@ -14,10 +14,10 @@ CONTROL = "control = glm.control(epsilon = 1e-12, maxit = 100)"
 
 def glm_script(fit: GLMResult) -> Script:
     rows, own = fit.data, {}
-    for name, values in (".weight", rows.prior_weights), (".patient", rows.clusters):
-        if values is not None:
+    for name, column in (".weight", rows.prior_weights), (".patient", rows.clusters):
+        if column is not None:
             own[name] = np.full(len(fit.frame), np.nan)
-            own[name][rows.position] = values
+            own[name][rows.position] = column
     formula = r_formula(fit.encoder)
     arguments = "data = data" + (", weights = .weight, subset = .weight > 0" if fit.weights else "")
     others, values, note = {"deviance": fit.deviance}, ["deviance(fit)"], ""

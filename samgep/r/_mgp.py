@@ -27,6 +27,9 @@ def predict(model: SAMGEP, cohort: Cohort, new_cohort: Cohort | None = None) -> 
         model: A fitted or loaded model.
         cohort: The cohort that it was fitted on.
         new_cohort: The patients to score; by default, `cohort`.
+
+    Returns:
+        A table like that of `model.predict`.
     """
     start_r()
     found = regressions(model, cohort)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from samgep._arrays import Floats
 from samgep._errors import InputError, listed
 from samgep.formula import Encoder
 
-Weights = Mapping[str, Any] | Sequence[Any] | pd.Series | pd.DataFrame | Floats
+Weights: TypeAlias = Mapping[str, Any] | Sequence[Any] | pd.Series | pd.DataFrame | Floats
 # A contrast follows from others if they leave less than this share of its standard error.
 REDUNDANT = 1e-10
 NUMBER = "{:.7g}".format

@@ -48,7 +48,7 @@ def read_glm_rows(
     else:
         response, trials = reader.numbers(design, family), np.ones(len(prior))
     # Only a model with no dispersion to estimate can have a coefficient for every row.
-    check_size(design, np.count_nonzero(prior) - (family not in ("binomial", "poisson")))
+    check_size(design, int((prior > 0).sum()) - (family not in ("binomial", "poisson")))
     return GLMRows(
         position=position,
         design=design.matrix,
@@ -60,7 +60,7 @@ def read_glm_rows(
         clusters=None if patient is None else _clusters(column(frame, patient), position, prior),
         event=design.response.categories[1] if isinstance(design.response, pd.Categorical) else None,
         encoder=design.encoder,
-        missing_note=report_missing(design, {str(weights): np.count_nonzero(~weighted)}),
+        missing_note=report_missing(design, {str(weights): int((~weighted).sum())}),
     )
 
 

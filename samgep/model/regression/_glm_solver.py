@@ -5,6 +5,7 @@ takes the negative binomial's theta as given.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Problem:
     offset: Floats
     theta: float = np.inf
 
-    @property
+    @cached_property
     def family(self) -> Any:
         from statsmodels.genmod import families
 
@@ -122,7 +123,7 @@ def solve_with_theta(problem: Problem) -> tuple[Solution, float]:
     weights, counts = problem.weights, problem.response
     # The likelihood's slope in 1 / theta at 0, and the moment estimate from it.
     excess = weights @ ((counts - poisson.mean) ** 2 - counts)
-    largest = LARGEST_THETA * max(np.average(counts, weights=weights), 1)
+    largest = LARGEST_THETA * max(float(weights @ counts / weights.sum()), 1)
     if excess <= 0 or (theta := weights @ poisson.mean**2 / excess) > largest:
         return poisson, np.nan
     codes, distinct = pd.factorize(counts)

@@ -280,5 +280,7 @@ def _compare(fits: Sequence[GLSResult]) -> pd.DataFrame:
 def _holds(larger: GLSResult, smaller: GLSResult) -> bool:
     wide, narrow = larger.data, smaller.data
     same_series = np.array_equal(wide.position, narrow.position) and np.array_equal(wide.gap, narrow.gap)
-    same_scale = narrow.log_scale is None or np.array_equal(wide.log_scale, narrow.log_scale)
+    same_scale = narrow.log_scale is None or (
+        wide.log_scale is not None and np.array_equal(wide.log_scale, narrow.log_scale)
+    )
     return same_series and same_scale and spans(wide.design, narrow.design)

@@ -62,11 +62,12 @@ def command(
         check_output(path, own, *files)
 
     if formula:
-        frame = read_table(files[0], {patient: "id", time: "time"})
         cohort = None
         if family:
+            frame = read_table(files[0], {patient: "id"} if cluster else {})
             model = glm(formula, frame, family, weights=weights, patient=patient if cluster else None)
         else:
+            frame = read_table(files[0], {patient: "id", time: "time"})
             model = gls(formula, frame, patient, time, variance_power, method)
         print(model.summary(), end="\n\n")
     else:

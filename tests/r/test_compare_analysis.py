@@ -105,3 +105,10 @@ def test_weights_gaps_changing_covariates_and_events_at_the_index(r, colon):
 def test_a_plain_table(r):
     cohort = samgep.simulate(patients=120, labels=120, test_patients=10, features=24).train
     assert_agrees(samgep.r.compare(Analysis(None, cohort), print_code=False), "mean_episodes")
+
+
+def test_names_that_r_must_quote(r, colon):
+    spans, sheet, _ = colon
+    cohort = cohort_of(spans.rename(columns={"age": "age (years)", "rx": "if"}), sheet, ["age (years)", "if"])
+    table = samgep.r.compare(Analysis(None, cohort), terms=["age (years)", "if"], print_code=False)
+    assert_agrees(table, "fine_gray")

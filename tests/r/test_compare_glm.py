@@ -68,3 +68,11 @@ def test_the_users_r_options_neither_matter_nor_change(r, frame):
         assert r("getOption('contrasts')")[0] == "contr.sum"
     finally:
         r("options(contrasts = c('contr.treatment', 'contr.poly'))")
+
+
+def test_the_command_needs_no_patient_or_time_for_a_glm(r, run_cli, tmp_path):
+    (tmp_path / "counts.csv").write_text("N;Arm\n1;a\n3;b\n0;a\n5;b\n2;a\n")
+    status, printed, _ = run_cli(
+        "compare-r", tmp_path / "counts.csv", "--formula", "n ~ arm", "--family", "poisson"
+    )
+    assert status == 0 and "All 6 values agree" in printed

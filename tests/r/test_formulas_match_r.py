@@ -1,6 +1,5 @@
 """Design matrices against R's model.matrix, for listed formulas and for seeded random ones."""
 
-import os
 import random
 
 import numpy as np
@@ -122,7 +121,7 @@ def test_each_listed_formula_and_function(agrees):
 
 
 def test_a_thousand_random_formulas(agrees):
-    wanted, agreed, refused = int(os.environ.get("SAMGEP_FORMULAS", 1000)), set(), 0
+    wanted, agreed, refused = 1000, set(), 0
     for text in random_formulas(seed=0):
         if agrees(text):
             agreed.add(text)

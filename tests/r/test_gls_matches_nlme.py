@@ -104,7 +104,8 @@ def test_missing_values_are_left_out_as_by_na_omit(r, to_r, records):
     frame = records().astype({"y": "Int64"})
     frame.loc[::7, "x"], frame.loc[::11, "y"], frame.loc[::13, "H"] = np.nan, pd.NA, np.nan
     to_r(frame)
-    fit = samgep.gls("x ~ y", frame, variance_power="H")
+    with pytest.warns(UserWarning, match=r"missing values: 98 \(x 50, y 32, H 27\)"):
+        fit = samgep.gls("x ~ y", frame, variance_power="H")
     assert_matches(
         r, fit, "x ~ y, data, corAR1(form = ~time | patient), varPower(form = ~H), na.action = na.omit"
     )

@@ -14,7 +14,6 @@ from samgep.model.regression._glm_input import GLMRows, read_glm_rows
 from samgep.model.regression._glm_refits import covariance_of
 from samgep.model.regression._glm_result import ESTIMATE_DISPERSION, NOT_OVERDISPERSED, GLMResult
 from samgep.model.regression._glm_solver import (
-    SEPARATION_NOISE,
     Problem,
     SeparationError,
     Solution,
@@ -67,7 +66,7 @@ def glm(
     problem = Problem(family, basis, data.response[used], data.weights[used], data.offset[used])
     try:
         if family != "gaussian" and not problem.response.any():
-            raise SeparationError(np.ones(len(basis)))
+            raise SeparationError(np.ones(len(basis), dtype=bool))
         solution, theta_se = (
             solve_with_theta(problem) if family == "negative-binomial" else (solve(problem), None)
         )
@@ -130,7 +129,7 @@ def _separation_message(problem: Problem, data: GLMRows, position: Ints) -> str:
         try:
             solve(problem.first_columns(columns.stop))
         except SeparationError as error:
-            rows = position[np.abs(error.moves) > np.sqrt(SEPARATION_NOISE)]
+            rows = position[error.rows]
             return (
                 f"Separation: with the term {term!r}, the model predicts {response.label} perfectly in "
                 f"{len(rows)} of {len(position)} rows, such as row {rows[0] + 1}, so a coefficient is "

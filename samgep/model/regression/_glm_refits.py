@@ -12,7 +12,7 @@ from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
 from samgep._progress import track
 from samgep.model.regression._fit import wald_test
-from samgep.model.regression._glm_solver import Solution, solve
+from samgep.model.regression._glm_solver import SeparationError, Solution, solve
 from samgep.model.regression._nesting import require_same_rows, spans, testable
 
 if TYPE_CHECKING:
@@ -139,7 +139,11 @@ def _profile_limit(fit: "GLMResult", position: int, target: float) -> float:
     centre, start = problem.offset + problem.basis @ best, np.zeros(free.shape[1])
     distance, inside, outside = target, 0.0, np.inf * target
     for _ in range(MAX_PROFILE_STEPS):
-        refit = solve(replace(held, offset=centre + distance * ridge), start)
+        try:
+            refit = solve(replace(held, offset=centre + distance * ridge), start)
+        except SeparationError:  # So far out that the means underflow, and so beyond the limit.
+            distance, outside = (inside + distance) / 2, distance
+            continue
         root = np.sign(target) * np.sqrt(max(refit.deviance - fit.deviance, 0) / fit.dispersion)
         if abs(root - target) < PROFILE_TOLERANCE:
             return float(fit.params.iloc[position] + distance * error)

@@ -12,25 +12,28 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from samgep._arrays import Floats
+from samgep._arrays import Bools, Floats
 
 MAX_STEPS = 100
 MAX_HALVINGS = 40
+DEVIANCE_ROUNDING = 1e-12
 # A step that moves no row's linear predictor by more than this leaves an error of about its square.
 LAST_MOVE = 1e-7
 # Steps shorter than this cannot overshoot, so the deviance is not computed to check them.
 SAFE_MOVE = 0.3
 # With separated outcomes, every step moves some rows by about 1, and the other rows by less than this share.
 SEPARATION_MOVE, SEPARATION_NOISE = 0.5, 1e-7
+# A row with less variance than this is predicted perfectly.
+CERTAIN = 1e-14
 # Beyond this many times the mean count, theta adds no variance that rounding would not hide.
 LARGEST_THETA = 1e6
 
 
 class SeparationError(ArithmeticError):
-    """The likelihood rises without end. `moves` is how each row's linear predictor changes on the way."""
+    """The likelihood rises without end, as the model comes to predict some `rows` perfectly."""
 
-    def __init__(self, moves: Floats) -> None:
-        self.moves = moves
+    def __init__(self, rows: Bools) -> None:
+        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class Solution:
         return self.problem.deviance(self.mean)
 
 
+@np.errstate(all="ignore")  # A trial step may overflow, and is then shortened.
 def solve(problem: Problem, start: Floats | None = None) -> Solution:
     """The coefficients at the problem's own theta."""
     family, basis = problem.family, problem.basis
@@ -105,16 +109,21 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
         moves = basis @ step
         longest = np.abs(moves).max()
         if longest > SEPARATION_MOVE and _separates(problem, moves / longest):
-            raise SeparationError(moves / longest)
+            raise SeparationError(np.abs(moves / longest) > np.sqrt(SEPARATION_NOISE))
         if longest > SAFE_MOVE:
             before = problem.deviance(mean) if deviance is None else deviance
             share, mean, deviance = _shortened(problem, linear, moves, before)
         else:
             share, mean, deviance = 1.0, family.fitted(linear + moves), None
         coefficients, linear = coefficients + share * step, linear + share * moves
-        if longest < LAST_MOVE or not share:
+        if longest < LAST_MOVE:
+            return Solution(problem, coefficients, mean, True)
+        if not share:
             break
-    return Solution(problem, coefficients, mean, bool(longest < LAST_MOVE))
+    # Rows can also run off so fast that rounding hides the steps' direction.
+    if (certain := family.variance(mean) < CERTAIN).any():
+        raise SeparationError(certain)
+    return Solution(problem, coefficients, mean, False)
 
 
 def solve_with_theta(problem: Problem) -> tuple[Solution, float]:
@@ -168,10 +177,9 @@ def _newton_step(problem: Problem, mean: Floats) -> Floats:
 def _shortened(problem: Problem, linear: Floats, moves: Floats, before: float) -> tuple[float, Floats, float]:
     """The share of a step that does not raise the deviance, with the means and the deviance there."""
     for share in 0.5 ** np.arange(MAX_HALVINGS):
-        with np.errstate(all="ignore"):
-            mean = problem.family.fitted(linear + share * moves)
-            if (deviance := problem.deviance(mean)) <= before * (1 + 1e-12):
-                return share, mean, deviance
+        mean = problem.family.fitted(linear + share * moves)
+        if (deviance := problem.deviance(mean)) <= before * (1 + DEVIANCE_ROUNDING):
+            return share, mean, deviance
     return 0.0, problem.family.fitted(linear), before
 
 

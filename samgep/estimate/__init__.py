@@ -12,7 +12,6 @@ from samgep.estimate._shortcuts import (
     rate_ratio,
 )
 from samgep.estimate.follow_up import implied_labels as implied_labels
-from samgep.sampling import LogSource as LogSource, has_labels as has_labels, read_log as read_log
 
 __all__ = [
     "Analysis",

@@ -1,6 +1,7 @@
 """A fitted model: members, and each one's share of the mixture."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,13 +33,31 @@ class Blend:
     em: Convergence | None = None
     l1_weights: L1Weights | None = None
 
+    @cached_property
+    def _listed(self) -> dict[str, tuple[Member, float]]:
+        return {
+            name: (part, self.shares[outer] * share)
+            for outer, member in self.members.items()
+            for name, (part, share) in (member.parts() or {outer: (member, 1.0)}).items()
+        }
+
+    @property
+    def named(self) -> dict[str, Member]:
+        """The members as a user sees them: a pool's own in its place."""
+        return {name: member for name, (member, _) in self._listed.items()}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The shares of the `named` members."""
+        return {name: share for name, (_, share) in self._listed.items()}
+
     def chosen(self, member: str | None) -> list[tuple[Member, float]]:
         """The members that count, with their shares: one alone, or for None the blend's."""
         if member is None:
             return [(self.members[name], share) for name, share in self.shares.items() if share > 0]
-        if member not in self.members:
-            raise InputError(f"There is no member {member!r}. This model has {listed(self.members)}.")
-        return [(self.members[member], 1.0)]
+        if member not in self.named:
+            raise InputError(f"There is no member {member!r}. This model has {listed(self.named)}.")
+        return [(self.named[member], 1.0)]
 
     def mixed_with(self, other: "Blend", share: float) -> "Blend":
         """With the members of `other` too, which take `share` between them."""

@@ -1,6 +1,6 @@
 """Time in periods, so that no result depends on its unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,27 +17,43 @@ UNIT_RATIO = 4
 
 @dataclass(frozen=True)
 class Clock:
-    """Periods count from the earliest training row. `regular` if each step was a whole number of them."""
+    """Periods count from the earliest training row. `regular` if each step was a whole number of them.
+
+    Time is not extrapolated. A record that starts after `latest_start` is moved back to start then, and time
+    stands still at `horizon`. None is no limit.
+    """
 
     origin: float
     period: float
     regular: bool
     longest_gap: float
     tolerance: float
+    latest_start: float | None = None
+    horizon: float | None = None
 
     @classmethod
     def fit(cls, cohort: Cohort) -> "Clock":
         period = cohort.period
         gaps = _snapped(cohort.steps / period, GRID_TOLERANCE)
         regular = bool((gaps % 1 == 0).all())
-        return cls(float(cohort.time.min()), period, regular, float(gaps.max()), GRID_TOLERANCE)
+        clock = cls(float(cohort.time.min()), period, regular, float(gaps.max()), GRID_TOLERANCE)
+        return replace(clock, latest_start=float(clock.times(cohort)[cohort.offsets[:-1]].max()))
+
+    def from_first_rows(self, cohort: Cohort) -> "Clock":
+        """The clock that starts at each patient's first row, and so knows nothing of the calendar."""
+        clock = replace(self, latest_start=0.0)
+        return replace(clock, horizon=float(clock.times(cohort).max()))
 
     @property
     def has_gaps(self) -> bool:
         return self.longest_gap > 1
 
     def times(self, cohort: Cohort) -> Floats:
-        return np.maximum(np.round((cohort.time - self.origin) / self.period, 9), 0.0)
+        origin: Floats | float = self.origin
+        if self.latest_start is not None:
+            starts = cohort.time[cohort.offsets[:-1]]
+            origin = np.clip(origin, starts - self.latest_start * self.period, starts)[cohort.row_patient]
+        return np.clip(np.round((cohort.time - origin) / self.period, 9), 0.0, self.horizon)
 
     def gaps(self, cohort: Cohort) -> Floats:
         gaps = _snapped(cohort.steps / self.period, self.tolerance)

@@ -35,7 +35,7 @@ class Refits:
     blends: tuple[Blend, ...]
 
     def has(self, member: str) -> bool:
-        return all(member in blend.members for blend in self.blends)
+        return all(member in blend.named for blend in self.blends)
 
     def posterior(self, records: Records, fold: Ints, member: str | None = None) -> Posterior:
         """Each patient's, from the blend of their `fold`. Labels are not looked at."""

@@ -1,44 +1,60 @@
-"""The default fit: cross-fitted and calibrated members, and a blend that guards them."""
+"""The default fit: unlike members, each cross-fitted, pooled with weights that few charts barely move."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from samgep._arrays import Floats
 from samgep.model._blend import Blend, Setting
 from samgep.model.members import (
     Background,
     Candidate,
-    Forest,
-    GaussianProcess,
+    Pool,
     Problem,
     Records,
+    Reference,
     Training,
-    blend_share,
-    fit_embedded,
+    fit_forest,
+    fit_link,
+    fit_main_codes,
     fit_semi_supervised,
+    fit_strongest_codes,
     fit_supervised,
+    row_weights,
+    within_patient_correlation,
 )
+
+# A score is expected to have this correlation with the labels, on the evidence of this many charts.
+EXPECTED_CORRELATION, EXPECTATION_CHARTS = 0.3, 2
+# The main codes and the learned score share the pool in proportion to this power of their correlations.
+TRUST_POWER = 3
+# How quickly a member's claim for changes of state fades as a chart's labels become alike.
+CHANGE_POWER = 4
 
 
 @dataclass(frozen=True)
 class Entry:
-    """How a member is fitted. Before the labels speak, it takes about `share` of the blend of the members
-    before it, give or take `spread`.
+    """How a member is fitted, and its claim to the pool before its scores are seen.
+
+    `fit` returns None where it has nothing to learn from. `per_change` is added to the claim in so far as
+    states come and go within a record.
     """
 
-    fit: Callable[[Training], Candidate]
-    share: float
-    spread: float
+    fit: Callable[[Training], Candidate | None]
+    claim: float
+    per_change: float = 0.0
 
 
-# Members are fitted, and join the blend, in this order.
+# The Gaussian processes learn from changes of state, so they are worth more where those are many.
+# `supervised` is where EM starts, and what R can check. `main_codes` has the claim that the labels give it.
 MEMBERS = {
-    "supervised": Entry(fit_supervised, share=1.0, spread=0.0),
-    "semi_supervised": Entry(fit_semi_supervised, share=0.4, spread=1.0),
-    "embedded": Entry(fit_embedded, share=0.0, spread=0.2),
-    "forest": Entry(Forest.fit, share=0.5, spread=0.5),
+    "supervised": Entry(fit_supervised, claim=0.0),
+    "semi_supervised": Entry(fit_semi_supervised, claim=0.17, per_change=1.0),
+    "strongest_codes": Entry(fit_strongest_codes, claim=0.35),
+    "forest": Entry(fit_forest, claim=0.65),
 }
+MAIN_CODES = "main_codes"
 
 
 @dataclass(frozen=True)
@@ -47,36 +63,67 @@ class Default:
 
     problem: Problem
     background: Background
+    reference: Reference
 
     @classmethod
     def of(cls, problem: Problem, records: Records) -> "Default":
-        return cls(problem, Background.of(records))
+        return cls(problem, Background.of(records), Reference.of(records))
 
     def fit(self, records: Records, rng: np.random.Generator) -> Blend:
-        training = Training(self.problem, self.background, records, rng)
-        candidates = {name: entry.fit(training) for name, entry in MEMBERS.items()}
-        supervised = candidates["supervised"].member
-        assert isinstance(supervised, GaussianProcess)
+        training = Training(self.problem, self.background, self.reference, records, rng)
+        fitted = {name: one for name, entry in MEMBERS.items() if (one := entry.fit(training))}
+        correlation = within_patient_correlation(training.reviewed)
+        changes = (1 - correlation) ** CHANGE_POWER
+        claims = {name: MEMBERS[name].claim + changes * MEMBERS[name].per_change for name in fitted}
+        shares = {name: claim / sum(claims.values()) for name, claim in claims.items() if claim}
+        if self.problem.surrogates or not fitted:
+            fitted[MAIN_CODES] = fit_main_codes(training)
+            trust = _trust(training, fitted, shares, correlation) if shares else 1.0
+            shares = {name: (1 - trust) * share for name, share in shares.items()} | {MAIN_CODES: trust}
+
+        pooled, prior = [fitted[name] for name in shares], np.array([*shares.values()])
+        whole_record = float(prior @ [one.whole_record for one in pooled])
+        link, weights = fit_link(training, [one.scores for one in pooled], prior, whole_record)
+        members = {name: one.member for name, one in fitted.items()}
         return Blend(
-            members={name: candidate.member for name, candidate in candidates.items()},
-            shares=_shares(training, candidates),
-            feature_weights=supervised.projection.loadings[:, 0],
-            settings=(Setting("feature_autocorrelation", self.background.autocorrelation, "all patients"),),
-            em=candidates["semi_supervised"].em,
+            members={"pool": Pool(members, dict(zip(shares, weights.tolist(), strict=True)), link)},
+            shares={"pool": 1.0},
+            feature_weights=_feature_weights(pooled, (prior + weights) / 2),
+            settings=(
+                Setting("feature_autocorrelation", self.background.autocorrelation, "all patients"),
+                Setting("label_correlation", correlation, "within reviewed charts"),
+            ),
+            em=next((one.em for one in fitted.values() if one.em), None),
         )
 
     def own_generator(self, records: Records, rng: np.random.Generator) -> np.random.Generator:
         return rng.spawn(1)[0]
 
 
-def _shares(training: Training, candidates: dict[str, Candidate]) -> dict[str, float]:
-    nobody = np.zeros(training.reviewed.n_patients, dtype=bool)
-    held_out = training.reviewed.without_labels_of(~np.any([nobody, *training.folds], axis=0))
-    first, *others = candidates
-    shares, blended = {first: 1.0}, candidates[first].held_out
-    for name in others:
-        entry, probability = MEMBERS[name], candidates[name].held_out
-        share = blend_share(held_out, blended, probability, entry.share, entry.spread)
-        shares = {other: (1 - share) * weight for other, weight in shares.items()} | {name: share}
-        blended = blended + share * (probability - blended)
-    return shares
+def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, float], alike: float) -> float:
+    """The main codes' share: a half if they follow the labels as the learned score does, less if not."""
+    reviewed = training.reviewed
+    weights = row_weights(reviewed, alike)
+
+    def standardised(name: str) -> Floats:
+        scores = fitted[name].scores
+        return scores.held_out / (scores.reference.std() + 1e-12)
+
+    learned = sum(share * standardised(name) for name, share in shares.items())
+    columns = [np.nan_to_num(reviewed.labels), standardised(MAIN_CODES), learned]
+    covariance = np.cov(columns, aweights=weights, ddof=0)
+    correlations = covariance[0, 1:] / np.sqrt(covariance[0, 0] * np.diag(covariance)[1:] + 1e-24)
+    # The rarer of the two kinds of chart limits what the labels can say.
+    charts = 2 * min(len(np.unique(reviewed.row_patient[reviewed.labels == state])) for state in (0, 1))
+    shrunk = (charts * correlations + EXPECTATION_CHARTS * EXPECTED_CORRELATION) / (
+        charts + EXPECTATION_CHARTS
+    )
+    main, other = np.maximum(shrunk, [0, EXPECTED_CORRELATION / 2]) ** TRUST_POWER
+    return float(main / (main + other))
+
+
+def _feature_weights(pooled: list[Candidate], shares: Floats) -> Floats:
+    """The mean over the linear members. The forest has no weights."""
+    linear = np.array([one.feature_weights is not None for one in pooled])
+    weights = [one.feature_weights for one in pooled if one.feature_weights is not None]
+    return np.average(weights, axis=0, weights=shares[linear] + 1e-12)

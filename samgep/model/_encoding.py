@@ -14,11 +14,16 @@ from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.formula import Categories
 from samgep.model._clock import Clock
+from samgep.model._measures import Measures
 from samgep.model.members import Records
 
 MAX_LEVELS = 30
 # In multiples of the geometric mean of a feature's non-zero log counts.
 CEILING = 2.5
+# A column of counts may hold one fraction, or this share of them: an imputed value, or half a visit.
+FRACTION_SHARE = 0.05
+# Whole numbers that are typically above this are a measure, such as a heart rate, and not a count.
+LARGEST_TYPICAL_COUNT = 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,10 @@ class Covariate:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`logged` features enter as `x = log(1 + count)`; with ceilings, as `ceiling * tanh(x / ceiling)`."""
+    """`logged` features enter as `x = log(1 + count)`; with ceilings, as `ceiling * tanh(x / ceiling)`.
+
+    `measures` enter by their ranks. A `running` utilization is derived from the counts up to each row.
+    """
 
     features: tuple[str, ...]
     logged: Bools
@@ -67,13 +75,17 @@ class Encoding:
     least_utilization: float
     covariates: tuple[Covariate, ...]
     ceilings: Floats | None = None
+    measures: Measures | None = None
+    running: bool = False
 
     @classmethod
     def fit(cls, cohort: Cohort, log_counts: bool | None) -> "Encoding":
         counts, width = cohort.counts, len(cohort.features)
         logged = np.full(width, bool(log_counts))
         if log_counts is None:
-            logged = _are_counts(counts.indices, counts.data, width)
+            entries, fractions, negatives, _ = _tally(counts.indices, counts.data, width)
+            few_fractions = (fractions <= np.maximum(FRACTION_SHARE * entries, 1)) & (fractions < entries)
+            logged = few_fractions & (negatives == 0)
         utilization = _mean_total(cohort, counts) if cohort.utilization is None else cohort.utilization
         positive = utilization[utilization > 0]
         return cls(
@@ -85,10 +97,27 @@ class Encoding:
             tuple(Covariate.fit(cohort.baseline[name]) for name in sorted(cohort.baseline, key=name_order)),
         )
 
-    def with_ceilings(self, cohort: Cohort) -> "Encoding":
-        """Bound each logged feature softly, so that one huge count cannot outweigh all other evidence."""
-        counts = cohort.counts
-        return replace(self, ceilings=CEILING * _typical_logs(counts.indices, counts.data, counts.shape[1]))
+    @classmethod
+    def robust(cls, cohort: Cohort, log_counts: bool | None) -> "Encoding":
+        """The default's. No single value outweighs all other evidence, and no later row changes a row."""
+        plain, counts = cls.fit(cohort, log_counts), cohort.counts
+        entries, _, _, log_logs = _tally(counts.indices, counts.data, counts.shape[1])
+        typical = np.exp(log_logs / np.maximum(entries, 1))
+        logged, measures = plain.logged, None
+        if log_counts is None:
+            logged = logged & (typical <= np.log1p(LARGEST_TYPICAL_COUNT))
+            measures = Measures.fit(counts, ~logged & (entries > 0))
+        clock = plain.clock.from_first_rows(cohort)
+        return replace(
+            plain, logged=logged, clock=clock, ceilings=CEILING * typical, measures=measures, running=True
+        )
+
+    @property
+    def transforms(self) -> list[str]:
+        """How each feature enters, in words."""
+        ranked = self.measures.position >= 0 if self.measures else False
+        logged = "log(1 + count)" if self.ceilings is None else "log(1 + count), bounded"
+        return np.where(self.logged, logged, np.where(ranked, "normal score", "none")).tolist()
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -98,7 +127,9 @@ class Encoding:
         counts = cohort.counts
         if cohort.features != self.features:
             counts = counts[:, _positions(cohort.features, self.features, "feature")].sorted_indices()
-        if self.derives_utilization:
+        if self.derives_utilization and self.running:
+            utilization = _running_mean(cohort, counts @ self.logged.astype(float))
+        elif self.derives_utilization:
             utilization = _mean_total(cohort, counts, past_only)
         elif cohort.utilization is None:
             raise InputError("The model was fitted with a utilization column, and this cohort has none.")
@@ -124,7 +155,7 @@ class Encoding:
         )
 
     def _transformed(self, cohort: Cohort, counts: sparse.csr_array) -> sparse.csr_array:
-        if not self.logged.any():
+        if not self.logged.any() and not self.measures:
             return counts
         ceilings = np.zeros(len(self.logged)) if self.ceilings is None else self.ceilings
         values, negative = _logged(counts.indices, counts.data, self.logged, ceilings)
@@ -134,27 +165,25 @@ class Encoding:
                 f"Feature {self.features[counts.indices[negative]]!r} is a count, but is "
                 f"{counts.data[negative]:g} in {cohort.describe_row(row)}."
             )
+        if self.measures:
+            self.measures.transform(counts.indices, values)
         return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 
-# These three are compiled to make no temporary copies of the counts, which fill most of the memory.
+# These two are compiled to make no temporary copies of the counts, which fill most of the memory.
 @compiled()
-def _are_counts(columns: Ints, values: Floats, width: int) -> Bools:
-    seen, whole = np.zeros(width, np.bool_), np.ones(width, np.bool_)
+def _tally(columns: Ints, values: Floats, width: int) -> Floats:
+    """For each feature: its entries, the fractions and the negative ones, and the sum of log(log(1 + x))."""
+    totals = np.zeros((4, width))
     for cell in range(len(values)):
-        seen[columns[cell]] = True
-        whole[columns[cell]] &= values[cell] >= 0 and values[cell] == np.floor(values[cell])
-    return seen & whole
-
-
-@compiled()
-def _typical_logs(columns: Ints, values: Floats, width: int) -> Floats:
-    totals, entries = np.zeros(width), np.zeros(width)
-    for cell in range(len(values)):
-        size = abs(values[cell])
-        totals[columns[cell]] += math.log(math.log(2.0)) if size == 1 else math.log(math.log1p(size) + 1e-300)
-        entries[columns[cell]] += 1
-    return np.exp(totals / np.maximum(entries, 1))
+        column, value = columns[cell], values[cell]
+        totals[0, column] += 1
+        totals[1, column] += value != math.floor(value)
+        totals[2, column] += value < 0
+        totals[3, column] += (
+            math.log(math.log(2.0)) if value == 1 else math.log(math.log1p(abs(value)) + 1e-300)
+        )
+    return totals
 
 
 @compiled()
@@ -186,5 +215,12 @@ def _positions(present: tuple[str, ...], wanted: tuple[str, ...], kind: str) -> 
 
 def _mean_total(cohort: Cohort, counts: sparse.csr_array, past_only: bool = False) -> Floats:
     """The patient's mean total count per recorded period: over the record, or up to each row."""
-    totals = pd.Series(np.maximum(counts.sum(axis=1), 0.0)).groupby(cohort.row_patient)
-    return (totals.cumsum() / (totals.cumcount() + 1) if past_only else totals.transform("mean")).to_numpy()
+    totals = np.maximum(counts.sum(axis=1), 0.0)
+    if past_only:
+        return _running_mean(cohort, totals)
+    return pd.Series(totals).groupby(cohort.row_patient).transform("mean").to_numpy()
+
+
+def _running_mean(cohort: Cohort, totals: Floats) -> Floats:
+    by_patient = pd.Series(np.maximum(totals, 0.0)).groupby(cohort.row_patient)
+    return (by_patient.cumsum() / (by_patient.cumcount() + 1)).to_numpy()

@@ -264,7 +264,7 @@ class SAMGEP(Method):
     @property
     def member_weights_(self) -> pd.Series:
         """Each member's share of the blend."""
-        return pd.Series(self.blend_.shares, name="weight").rename_axis("member")
+        return pd.Series(self.blend_.weights, name="weight").rename_axis("member")
 
     @property
     def cross_validated_(self) -> pd.DataFrame:
@@ -306,7 +306,7 @@ class SAMGEP(Method):
         fitted, study = self.fitted_, self._training
         if fitted.scores is None and study is not None:
             refits = self._refits(study) if study.records.reviewed.any() else Refits(study.key, ())
-            scores = cross_validated_scores(study, refits, list(fitted.blend.members))
+            scores = cross_validated_scores(study, refits, list(fitted.blend.named))
             self._fitted = replace(fitted, scores=scores, refits=refits)
         return self.fitted_
 

@@ -57,7 +57,7 @@ class Method(Parameters):
                 raise InputError(f"{name} is {getattr(self, name)!r}; choose from {listed(allowed)}.")
 
     def _encoding(self, cohort: Cohort) -> Encoding:
-        return Encoding.fit(cohort, self.log_counts).with_ceilings(cohort)
+        return Encoding.robust(cohort, self.log_counts)
 
     def _vectors(self, cohort: Cohort) -> Floats:
         embedding = learn_embedding(cohort) if self.embeddings is None else Embedding.of(self.embeddings)

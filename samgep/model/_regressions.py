@@ -19,12 +19,12 @@ def regressions(model: SAMGEP, cohort: Cohort) -> list[Regression]:
     """Those of every member. One that several members share is listed under the first."""
     fitted, again = model.fitted_, model._study(cohort).blend()
     covariates = fitted.encoding.covariate_terms
-    _require(again.members.keys() == fitted.blend.members.keys())
+    _require(again.named.keys() == fitted.blend.named.keys())
     found: dict[int, Regression] = {}
-    for name, member in again.members.items():
+    for name, member in again.named.items():
         held, repeated = (
             np.array([estimate for *_, estimate in one.coefficients(covariates)])
-            for one in (fitted.blend.members[name], member)
+            for one in (fitted.blend.named[name], member)
         )
         tolerance = SAME_FIT_TOLERANCE * np.abs(held).max(initial=0)
         _require(held.shape == repeated.shape and np.allclose(held, repeated, rtol=0, atol=tolerance))
@@ -42,7 +42,7 @@ def predict_with_fits(
 ) -> pd.DataFrame:
     """A Gaussian member's predictions with other estimates of its initial, transition and emission models."""
     fitted = model.fitted_
-    ours = fitted.blend.members[member]
+    ours = fitted.blend.named[member]
     assert isinstance(ours, GaussianProcess)
     ar_scale = next((setting.value for setting in fitted.blend.settings if setting.name == "ar_scale"), 1.0)
     theirs = replace(

@@ -2,7 +2,6 @@
 
 from dataclasses import astuple, dataclass
 
-import numpy as np
 import pandas as pd
 
 from samgep.model._fitted import Fitted, Size
@@ -67,7 +66,7 @@ def summarise(fitted: Fitted) -> Summary:
     blend, encoding = fitted.blend, fitted.encoding
     coefficients = [
         (name, *row)
-        for name, member in blend.members.items()
+        for name, member in blend.named.items()
         for row in member.coefficients(encoding.covariate_terms)
     ]
     settings = [("period", encoding.clock.period, "commonest step in time"), *map(astuple, blend.settings)]
@@ -77,7 +76,7 @@ def summarise(fitted: Fitted) -> Summary:
             map(astuple, (fitted.site or fitted).scores or ()),
             columns=["member", "metric", "estimate", "low", "high"],
         ),
-        pd.DataFrame(blend.shares.items(), columns=["member", "weight"]),
+        pd.DataFrame(blend.weights.items(), columns=["member", "weight"]),
         _features(fitted),
         pd.DataFrame(coefficients, columns=["member", "block", "term", "estimate"]),
         pd.DataFrame(settings, columns=["setting", "value", "source"]),
@@ -98,7 +97,8 @@ def _description(fitted: Fitted) -> str:
     if not fitted.validated:
         lines.append(NOT_VALIDATED)
     if fitted.encoding.derives_utilization:
-        lines.append("Utilization is each patient's mean total count per period.")
+        so_far = " so far" if fitted.encoding.running else ""
+        lines.append(f"Utilization is each patient's mean total count per period{so_far}.")
     return "\n".join(lines)
 
 
@@ -114,13 +114,12 @@ def _charts(size: Size) -> str:
 
 def _features(fitted: Fitted) -> pd.DataFrame:
     encoding = fitted.encoding
-    logged = "log(1 + count)" if encoding.ceilings is None else "log(1 + count), bounded"
     table = pd.DataFrame(
         {
             "feature": encoding.features,
             "weight": fitted.blend.feature_weights,
             "contribution": fitted.codes.contribution,
-            "transform": np.where(encoding.logged, logged, "none"),
+            "transform": encoding.transforms,
         }
     )
     table = table.sort_values(["contribution", "weight"], key=abs, ascending=False, ignore_index=True)
@@ -132,7 +131,7 @@ def _convergence(fitted: Fitted) -> list[tuple[str, bool, str]]:
     if weights := blend.l1_weights:
         detail = f"{weights.steps} steps; the surrogate is {fitted.encoding.features[weights.surrogate]}"
         rows.append(("feature weights", weights.converged, detail))
-    rows += next(filter(None, (member.convergence() for member in blend.members.values())), [])
+    rows += next(filter(None, (member.convergence() for member in blend.named.values())), [])
     if em := blend.em:
         detail = f"stopped after {em.steps} steps; the last moved a probability by up to {em.change:.2g}"
         rows.append(("EM", em.converged, detail if em.steps else "no step was taken"))

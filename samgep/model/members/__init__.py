@@ -1,19 +1,23 @@
 """The members of the blend, one file each, and the parts that they are built from."""
 
-from samgep.model.members._calibration import blend_share, calibrate
+from samgep.model.members._calibration import calibrate, row_weights, within_patient_correlation
+from samgep.model.members._code_score import fit_main_codes, fit_strongest_codes
 from samgep.model.members._discriminant import Background
 from samgep.model.members._em import Convergence, EStep, run_em
-from samgep.model.members._embedded import fit_embedded
 from samgep.model.members._emission import Emission, emission_data
-from samgep.model.members._forest import Forest
+from samgep.model.members._fit_link import fit_link
+from samgep.model.members._forest import fit_forest
+from samgep.model.members._format_1_forest import Format1Forest
 from samgep.model.members._gaussian_process import GaussianProcess, Projection
 from samgep.model.members._member import NOT_STORED, Member, Regression
+from samgep.model.members._pool import Pool
 from samgep.model.members._recalibrated import Recalibrated
 from samgep.model.members._records import Records
+from samgep.model.members._reference import Reference
 from samgep.model.members._semi_supervised import fit_semi_supervised
 from samgep.model.members._states import StateForm, States
 from samgep.model.members._supervised import fit_supervised
-from samgep.model.members._training import Candidate, Problem, Training
+from samgep.model.members._training import Candidate, Problem, Scores, Training
 
 __all__ = [
     "NOT_STORED",
@@ -22,22 +26,29 @@ __all__ = [
     "Convergence",
     "EStep",
     "Emission",
-    "Forest",
+    "Format1Forest",
     "GaussianProcess",
     "Member",
+    "Pool",
     "Problem",
     "Projection",
     "Recalibrated",
     "Records",
+    "Reference",
     "Regression",
+    "Scores",
     "StateForm",
     "States",
     "Training",
-    "blend_share",
     "calibrate",
     "emission_data",
-    "fit_embedded",
+    "fit_forest",
+    "fit_link",
+    "fit_main_codes",
     "fit_semi_supervised",
+    "fit_strongest_codes",
     "fit_supervised",
+    "row_weights",
     "run_em",
+    "within_patient_correlation",
 ]

@@ -1,4 +1,4 @@
-"""Fit a chain's few free numbers, and the members' shares, to held-out labels."""
+"""Fit a chain's few free numbers to held-out labels."""
 
 from collections.abc import Callable
 
@@ -8,16 +8,16 @@ from scipy.special import expit, logit
 from samgep._arrays import Floats
 from samgep.model.members._records import Records
 
-WITHIN_PATIENT_CORRELATION = 0.1
+WITHIN_PATIENT_CORRELATION, LEAST_CORRELATION = 0.1, 0.05
 MAX_STEPS = 10
 # Wide enough that rounding error in the probabilities does not reach the result.
 DIFFERENCE = 1e-3
 
 
-def row_weights(records: Records) -> Floats:
-    """0 for unlabelled rows. The rows of a long record say much the same, so each counts for less."""
+def row_weights(records: Records, correlation: float = WITHIN_PATIENT_CORRELATION) -> Floats:
+    """The design's, and 0 without a label. A long chart's rows say much the same, so each counts less."""
     labelled = np.add.reduceat(records.is_labelled, records.offsets[:-1], dtype=float)[records.row_patient]
-    return records.is_labelled / (1 + WITHIN_PATIENT_CORRELATION * (labelled - 1))
+    return records.weights * records.is_labelled / (1 + correlation * (labelled - 1))
 
 
 def calibrate(
@@ -55,15 +55,16 @@ def calibrate(
     return parameters
 
 
-def blend_share(records: Records, base: Floats, other: Floats, centre: float, spread: float) -> float:
-    """The share of `other` that minimises the Brier score, shrunk to `centre` by its standard error."""
-    weights, difference = row_weights(records), other - base
-    starts = records.offsets[:-1]
-    products = np.add.reduceat(weights * difference * (np.nan_to_num(records.labels) - base), starts)
-    squares = np.add.reduceat(weights * difference**2, starts)
-    if squares.sum() < 1e-12:
-        return centre
-    best = products.sum() / squares.sum()
-    # A patient who dominates the estimate leaves a small residual; leaving them out shows their pull.
-    variance = np.sum(((products - best * squares) / np.maximum(squares.sum() - squares, 1e-12)) ** 2)
-    return float(np.clip(centre + (best - centre) * spread**2 / (spread**2 + variance), 0, 1))
+def within_patient_correlation(records: Records) -> float:
+    """Of the labels of one chart. It is near 1 where the state seldom changes within a record."""
+    if not records.has_both_classes:
+        return 1.0
+    deviations = np.nan_to_num(records.labels - np.nanmean(records.labels))
+    rows, sums, squares = (
+        np.add.reduceat(values, records.offsets[:-1], dtype=float)
+        for values in (records.is_labelled, deviations, deviations**2)
+    )
+    if not (several := rows > 1).any():
+        return 1.0
+    products = (sums**2 - squares)[several] / (rows[several] - 1)
+    return float(np.clip(products.sum() / squares[several].sum(), LEAST_CORRELATION, 1))

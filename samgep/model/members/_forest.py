@@ -1,176 +1,136 @@
-"""The `forest` member: a chain whose evidence is a forest's log odds."""
+"""The `forest` member: extremely randomised trees on a row and its past, never on later rows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import logit
 
-from samgep._arrays import Bools, Floats
-from samgep._progress import track
-from samgep.chain import Chain, Posterior
-from samgep.model.members._calibration import calibrate
-from samgep.model.members._context import Context
-from samgep.model.members._member import Member
+from samgep._arrays import Bools, Floats, Ints
+from samgep.model.members._fading import fading_sums
+from samgep.model.members._fit_link import fit_link
+from samgep.model.members._link import Link, Linked
 from samgep.model.members._records import Records
-from samgep.model.members._states import labelled_pairs
+from samgep.model.members._reference import dense_blocks, variables
+from samgep.model.members._relevance import relevance
 from samgep.model.members._training import Candidate, Training
 from samgep.model.members._trees import Trees
 
-TREES = 200
-# The first trees never look at later rows, and alone give the past-only probabilities.
-PAST_TREES = 60
-BAG_SHARE = 0.6
-# Bags are dealt in runs of this many trees.
-RUN = 10
-# A share of votes is moved towards the prevalence and away from 0 and 1, to keep its log odds finite.
-VOTE_SHARE, PREVALENCE_SHARE, VOTE_FLOOR = 0.97, 0.029, 0.0005
-PERSISTENCE_PRIOR_VARIANCE = 25.0
-PERSISTENCE_BOUNDS = (-3, 12)
-MAX_TRAINING_CELLS = 2**26
-MAX_TRAINING_ROWS = 30_000
-# The scale of the log odds, a shift, and the log potential of a change of state.
-CALIBRATION_CENTRE = np.array([1.0, 0.0, 0.0])
-CALIBRATION_PRECISION = np.array([10.0, 2.0, 3.0])
+TREES = 100
+# Each tree is grown on at most this many rows, so that more charts do not make prediction slower.
+TREE_ROWS = 2_000
+PAST_DECAY = 0.7
+# Each fold's trees draw from this many of the variables' columns, the most relevant.
+SCREENED = 96
+# A column's odds of being drawn are this, plus its relevance over the mean.
+LEAST_ODDS = 0.3
+# Time and utilization are few beside the features, so they are drawn this much more often.
+SETTING_ODDS = 2
+SETTINGS = 2
+RELEVANCE_CAUTION = 0.25
+# Keeps the log odds of a unanimous vote finite.
+VOTE_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
-class Forest(Member):
-    """The forest's errors are alike in neighbouring rows, so it needs far less smoothing than the states
-    have persistence. The calibrated chain gives the probabilities, and `persistence`, a log odds ratio,
-    ties them into paths.
-    """
+class Inputs:
+    """Columns: time and utilization; the components and the `chosen` variables; the fading sums of those."""
 
-    kind = "forest"
+    components: Floats
+    chosen: Ints
+    centre: Floats
+    decay: float
 
-    context: Context
+    @property
+    def width(self) -> int:
+        return self.components.shape[1] + len(self.chosen)
+
+    def of(self, records: Records) -> Floats:
+        values, summed = variables(records), self.components.shape[1]
+        inputs = np.empty((records.n_rows, SETTINGS + 2 * self.width), dtype=np.float32)
+        inputs[:, 0], inputs[:, 1] = np.log1p(records.time), records.log_utilization
+        now = inputs[:, SETTINGS : SETTINGS + self.width]
+        now[:, :summed] = values @ self.components - self.centre @ self.components
+        now[:, summed:] = values[:, self.chosen].astype(np.float32).toarray()
+        if self.centre[self.chosen].any():
+            now[:, summed:] -= self.centre[self.chosen].astype(np.float32)
+        inputs[:, SETTINGS + self.width :] = fading_sums(now, records.is_first, self.decay)
+        return inputs
+
+    def variable_of_columns(self) -> Ints:
+        """Each column's variable, or -1 for a setting or a component."""
+        half = np.concatenate([np.full(self.components.shape[1], -1), self.chosen])
+        return np.concatenate([np.full(SETTINGS, -1), half, half])
+
+
+@dataclass(frozen=True)
+class Forest(Linked):
+    """Its score is the log odds of the trees' mean vote."""
+
+    kind = "past_forest"
+
+    inputs: Inputs
     trees: Trees
-    onset: bool
-    prevalence: float
-    calibration: Floats
-    past_calibration: Floats
-    persistence: float
-    past_trees: int
-    vote_share: float
-    prevalence_share: float
     vote_floor: float
+    link: Link
 
-    @classmethod
-    def fit(cls, training: Training) -> Candidate:
-        """A patient's held-out probabilities come from the trees that did not see them."""
-        records, onset, rng = training.reviewed, training.problem.onset, training.rng
-        context = Context.of(records, training.problem.vectors)
-        most_rows = min(MAX_TRAINING_ROWS, MAX_TRAINING_CELLS // (3 * context.width))
-        taught = records.sample_patients(records.reviewed, most_rows, rng)
-        # Each patient is in the same share of the trees, and so is left out of some in every run.
-        turns = rng.permuted(
-            np.broadcast_to(np.arange(RUN, dtype=np.int8)[:, None], (TREES // RUN, RUN, len(taught))), axis=1
-        )
-        bags = (turns.reshape(TREES, -1) < RUN * BAG_SHARE) & taught
-        sample = records.of_patients(taught)
-        rows = np.flatnonzero(sample.is_labelled)
-        inputs, outcomes = context.inputs(sample)[rows], sample.labels[rows]
-        in_bag = bags[:, taught][:, sample.row_patient[rows]]
-        columns = [context.columns(inputs, future) for future in (False, True)]
-        samples = (
-            (np.flatnonzero(in_bag[tree]), columns[tree >= PAST_TREES])
-            for tree in track(range(TREES), "Forest")
-        )
-        trees = Trees.grow(inputs, outcomes, samples, rng)
-        prevalences = in_bag @ outcomes / np.maximum(in_bag.sum(axis=1), 1)
-        member = cls(
-            context,
-            trees,
-            onset,
-            prevalence=float(prevalences.mean()),
-            calibration=CALIBRATION_CENTRE,
-            past_calibration=CALIBRATION_CENTRE,
-            persistence=0.0,
-            past_trees=PAST_TREES,
-            vote_share=VOTE_SHARE,
-            prevalence_share=PREVALENCE_SHARE,
-            vote_floor=VOTE_FLOOR,
-        )
+    def scores(self, records: Records, past_only: bool = False) -> Floats:
+        return _log_odds(_votes(self.inputs, self.trees, records, 1), self.vote_floor)
 
-        past, whole = member._held_out_evidence(records, bags, prevalences)
-        member = replace(
-            member,
-            calibration=calibrate(
-                records,
-                lambda numbers: member._chain(records, whole, numbers).exact().probability,
-                CALIBRATION_CENTRE,
-                CALIBRATION_PRECISION,
-            ),
-            past_calibration=calibrate(
-                records,
-                lambda numbers: member._chain(records, past, numbers).past_only()[:, 0],
-                CALIBRATION_CENTRE,
-                CALIBRATION_PRECISION,
-            ),
+
+def fit_forest(training: Training) -> Candidate | None:
+    """Each fold has its own trees, which saw none of its labels. The forest is all of them together."""
+    if not training.reviewed.has_both_classes:
+        return None
+    reference, reviewed, rng = training.reference, training.reviewed, training.rng
+    everything = Inputs(reference.components, np.arange(len(reference.unit)), reference.centre, PAST_DECAY)
+    columns, variable = everything.of(reviewed)[reviewed.is_labelled], everything.variable_of_columns()
+    scale = np.where(variable < 0, columns.std(axis=0) + 1e-12, reference.unit[variable] / 2)
+    odds = _odds(training, columns / scale.astype(np.float32), variable >= 0)
+    chosen = np.unique(variable[odds.any(axis=0) & (variable >= 0)])
+    kept = np.isin(variable, chosen) | (variable < 0)
+
+    inputs, draws = replace(everything, chosen=chosen), np.count_nonzero(odds[0])
+    samples = (
+        (
+            rng.permutation(np.flatnonzero(rows))[:TREE_ROWS],
+            rng.choice(len(chances), draws, p=chances / chances.sum()),
         )
-        probability = member._chain(records, whole, member.calibration).exact().probability
-        persistence = 0.0 if onset else _fit_persistence(records, probability)
-        return Candidate(replace(member, persistence=persistence), probability)
+        for rows, chances in zip(training.taught, odds[:, kept], strict=True)
+        for _ in range(TREES // len(odds))
+    )
+    trees = Trees.grow(columns[:, kept], training.labelled.labels, samples, rng)
+    in_sample, held_out = (_votes(inputs, trees, part, len(odds)) for part in (reference.records, reviewed))
+    in_sample, held_out = (
+        _log_odds(np.column_stack([votes, votes.mean(axis=1)]), VOTE_FLOOR) for votes in (in_sample, held_out)
+    )
+    scores = training.cross_fitted(in_sample, held_out)
+    return Candidate(Forest(inputs, trees, VOTE_FLOOR, fit_link(training, [scores], np.ones(1))[0]), scores)
 
-    def chain(self, records: Records, past_only: bool = False) -> Chain:
-        trees = self.past_trees if past_only else len(self.trees.roots)
-        calibration = self.past_calibration if past_only else self.calibration
-        chain = self._chain(records, self._evidence(records, trees), calibration)
-        if self.onset:
-            return chain
-        probability = chain.past_only()[:, 0] if past_only else chain.exact().probability
-        return Chain.of(_persistent(records, probability, self.persistence))
 
-    def _evidence(self, records: Records, trees: int) -> Floats:
-        votes = [
-            self.trees.votes(self.context.inputs(block), trees).sum(axis=0, dtype=np.float64) / trees
-            for block in records.blocks(self.context.block_rows)
+def _odds(training: Training, columns: Floats, screened: Bools) -> Floats:
+    """Folds by columns. A column is relevant if the labels follow its value or its distance from the mean."""
+    strength = np.maximum.reduce(
+        [
+            np.abs(relevance(training.labelled, one, training.taught, RELEVANCE_CAUTION))
+            for one in (columns, np.abs(columns - columns.mean(axis=0)))
         ]
-        return self._log_odds_ratio(np.concatenate(votes), self.prevalence)
-
-    def _held_out_evidence(self, records: Records, bags: Bools, prevalences: Floats) -> Floats:
-        """From the past-only trees and from all of them."""
-        evidence = np.empty((2, records.n_rows))
-        for rows in records.block_slices(self.context.block_rows):
-            votes = self.trees.votes(self.context.inputs(records.take(rows)), TREES)
-            for target, trees in zip(evidence, (PAST_TREES, TREES), strict=True):
-                unseen = ~bags[:trees, records.row_patient[rows]]
-                shares = unseen / unseen.sum(axis=0)
-                # Leaving a case out lowers its trees' prevalence; that must not count against it.
-                target[rows] = self._log_odds_ratio(
-                    (votes[:trees] * shares).sum(axis=0), prevalences[:trees] @ shares
-                )
-        return evidence
-
-    def _chain(self, records: Records, evidence: Floats, calibration: Floats) -> Chain:
-        scale, shift, change = calibration
-        potentials = np.zeros((records.n_rows, 2, 2))
-        potentials[:, 0, 1] = change * ~records.is_first
-        potentials[:, 1, 0] = -np.inf if self.onset else change
-        potentials[:, :, 1] += (self._log_odds(self.prevalence, self.prevalence) + scale * evidence + shift)[
-            :, None
-        ]
-        return Chain(records.offsets, potentials)
-
-    def _log_odds(self, votes: Floats | float, prevalence: Floats | float) -> Floats:
-        return logit(self.vote_share * votes + self.prevalence_share * prevalence + self.vote_floor)
-
-    def _log_odds_ratio(self, votes: Floats, prevalence: Floats | float) -> Floats:
-        return self._log_odds(votes, prevalence) - self._log_odds(prevalence, prevalence)
+    )
+    rank = np.argsort(np.argsort(np.where(screened, -strength, np.inf), axis=1, kind="stable"), axis=1)
+    drawn = ~screened | (rank < SCREENED)
+    mean = (strength * drawn).sum(axis=1, keepdims=True) / drawn.sum(axis=1, keepdims=True)
+    odds = drawn * (LEAST_ODDS + strength / (mean + 1e-12))
+    odds[:, :SETTINGS] *= SETTING_ODDS
+    return odds
 
 
-def _persistent(records: Records, probability: Floats, persistence: float) -> Posterior:
-    potentials = np.zeros((records.n_rows, 2, 2))
-    potentials[:, 1, 1] = persistence / np.sqrt(np.maximum(records.gap, 1))
-    return Chain(records.offsets, potentials).with_probability(probability)
+def _votes(inputs: Inputs, trees: Trees, records: Records, groups: int) -> Floats:
+    """The mean vote of each of so many equal runs of trees, as rows by groups."""
+    means = np.empty((records.n_rows, groups))
+    for rows in dense_blocks(records, 2 * inputs.width + len(trees.roots)):
+        votes = trees.votes(inputs.of(records.take(rows)), len(trees.roots))
+        means[rows] = votes.reshape(groups, -1, votes.shape[1]).mean(axis=1).T
+    return means
 
 
-def _fit_persistence(records: Records, probability: Floats) -> float:
-    steps = labelled_pairs(records)
-
-    def loss(persistence: float) -> float:
-        return persistence**2 / (2 * PERSISTENCE_PRIOR_VARIANCE) - float(
-            (steps * Chain.of(_persistent(records, probability, persistence)).log_potentials).sum()
-        )
-
-    return float(minimize_scalar(loss, bounds=PERSISTENCE_BOUNDS, options={"xatol": 0.01}).x)
+def _log_odds(votes: Floats, floor: float) -> Floats:
+    return logit(floor + (1 - 2 * floor) * votes)

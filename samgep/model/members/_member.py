@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+from scipy.special import logit
+
 from samgep._arrays import Floats
 from samgep.chain import Chain, Posterior
 from samgep.model.members._records import Records
 from samgep.stats import GLSData, GLSFit, LogisticData, LogisticFit
 
+# A pool hears no certainty beyond this, so that one member cannot silence the others.
+LEAST_PROBABILITY = 1e-4
 # Metadata for a field that holds patients' rows. Only a fit's own result has it; no model or file does.
 NOT_STORED = {"stored": False}
 
@@ -51,6 +55,16 @@ class Member(ABC):
     def past_only(self, records: Records) -> Floats:
         """Rows by (probability, cumulative probability, expected episodes), given rows up to each one."""
         return self.chain(records, past_only=True).clamped(records.labels).past_only()
+
+    def scores(self, records: Records, past_only: bool = False) -> Floats:
+        """What a pool takes from it, as rows by 1: by default, its log odds without looking at labels."""
+        chain = self.chain(records, past_only)
+        probability = chain.past_only()[:, 0] if past_only else chain.exact().probability
+        return logit(LEAST_PROBABILITY + (1 - 2 * LEAST_PROBABILITY) * probability)[:, None]
+
+    def parts(self) -> "dict[str, tuple[Member, float]]":
+        """The members inside it, by name, each with its share."""
+        return {}
 
     def coefficients(self, covariates: list[str]) -> list[tuple[str, str, float]]:
         """Block, term and estimate, for the summary."""

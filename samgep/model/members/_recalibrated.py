@@ -1,6 +1,6 @@
 """Another member, with its log odds scaled and shifted to suit a new site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy.special import expit, logit
 
@@ -27,6 +27,11 @@ class Recalibrated(Member):
 
     def moved(self, probability: Floats) -> Floats:
         return expit(self.scale * logit(probability) + self.shift)
+
+    def parts(self) -> dict[str, tuple[Member, float]]:
+        return {
+            name: (replace(self, member=part), share) for name, (part, share) in self.member.parts().items()
+        }
 
     def coefficients(self, covariates: list[str]) -> list[tuple[str, str, float]]:
         return [

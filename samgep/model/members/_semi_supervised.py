@@ -14,12 +14,14 @@ from samgep.model.members._training import Candidate, Training
 
 # EM is stopped early and tempered: run on, it follows the skew of the counts rather than the phenotype.
 EM_STEPS = 3
-EM_ROWS = 20_000
+EM_ROWS = 10_000
 # The unlabelled rows count for at most this many times the labelled ones.
 UNLABELLED_WORTH = 10.0
 
 
-def fit_semi_supervised(training: Training) -> Candidate:
+def fit_semi_supervised(training: Training) -> Candidate | None:
+    if not training.reviewed.has_both_classes:
+        return None
     records, parts, supervised = training.records, training.once(splits), training.once(supervised_processes)
     pool = records.sample_patients(~records.reviewed, EM_ROWS, training.rng)
     if not pool.any():
@@ -29,7 +31,7 @@ def fit_semi_supervised(training: Training) -> Candidate:
         _em_weights(training, part, process, unlabelled)
         for part, process in zip(track(parts, "EM"), supervised, strict=True)
     ]
-    processes = fit_processes(training, [projection for projection, _ in runs], full=False)
+    processes = fit_processes(training, [projection for projection, _ in runs])
     if training.problem.e_step == "window":
         return candidate(training, processes, runs[-1][1])
     refits = [_em_parameters(*pair, unlabelled) for pair in zip(parts, processes, strict=True)]

@@ -14,7 +14,7 @@ from samgep.model.members._emission import Emission, emission_data
 from samgep.model.members._gaussian_process import GaussianProcess, Projection
 from samgep.model.members._records import Records
 from samgep.model.members._states import StateForm, States
-from samgep.model.members._training import Candidate, Training
+from samgep.model.members._training import Candidate, Scores, Training
 
 STATE_RIDGE = 50.0
 # The scale and the shift of a Gaussian process's evidence.
@@ -46,18 +46,18 @@ def _split(training: Training, held_out: Bools) -> Split:
     signal = background.signal(kept.labelled_rows())
     prior = Prior.fit(background, signal, problem.vectors)
     weights = prior.weights(background, signal.difference, signal.information)
-    states = States.fit(StateForm.of(problem.onset, problem.has_gaps, STATE_RIDGE), kept)
+    states = States.fit(StateForm.of(problem.onset, problem.has_gaps, STATE_RIDGE), kept, weighted=True)
     return Split(held_out, kept, states, signal, prior, weights)
 
 
-def fit_processes(training: Training, projections: list[Projection], full: bool) -> list[GaussianProcess]:
+def fit_processes(training: Training, projections: list[Projection]) -> list[GaussianProcess]:
     """One calibrated process for each split, on scores whose weights never saw the patient's labels."""
     reviewed, parts = training.reviewed, training.once(splits)
     scores = _cross_fitted(reviewed, parts, projections)
     processes = []
     for part, projection in zip(parts, projections, strict=True):
         own = scores[reviewed.rows_of(~part.held_out)]
-        emission = Emission.fit(emission_data(part.training, own, full))
+        emission = Emission.fit(emission_data(part.training, own, full=False))
         process = GaussianProcess(projection, part.states, emission, windowed=False)
         processes.append(_calibrated(process, part.training, own))
     return processes
@@ -68,10 +68,12 @@ def candidate(
 ) -> Candidate:
     """The last split's process, with the other splits' predictions for the patients that they held out."""
     reviewed = training.reviewed
-    probability, blind = np.zeros(reviewed.n_rows), reviewed.without_labels_of(reviewed.reviewed)
+    kept = processes[-1]
+    held_out = kept.scores(reviewed)[:, 0]
     for fold, process in zip(training.folds, processes, strict=False):
-        probability[reviewed.rows_of(fold)] = process.posterior(blind.of_patients(fold)).probability
-    return Candidate(processes[-1], probability, em)
+        held_out[reviewed.rows_of(fold)] = process.scores(reviewed.of_patients(fold))[:, 0]
+    scores = Scores(kept.scores(training.reference.records)[:, 0], held_out, by_row=False)
+    return Candidate(kept, scores, kept.projection.loadings[:, 0], em=em)
 
 
 def _cross_fitted(reviewed: Records, parts: list[Split], projections: list[Projection]) -> Floats:

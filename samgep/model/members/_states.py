@@ -100,11 +100,17 @@ class States:
     transition_data: LogisticData | None = field(default=None, metadata=NOT_STORED)
 
     @classmethod
-    def fit(cls, form: StateForm, records: Records) -> "States":
-        """From the labels alone. If no first row has one, each patient's earliest label stands in."""
+    def fit(cls, form: StateForm, records: Records, weighted: bool = False) -> "States":
+        """From the labels alone. If no first row has one, each patient's earliest label stands in.
+
+        If `weighted`, the charts count by the review design.
+        """
         opening = records if records.is_labelled[records.offsets[:-1]].any() else records.labelled_rows()
-        initial = form.initial_data(opening, labelled_pairs(opening))
-        transition = form.transition_data(records, labelled_pairs(records))
+        first, steps = (
+            labelled_pairs(part) * (part.weights[:, None, None] if weighted else 1)
+            for part in (opening, records)
+        )
+        initial, transition = form.initial_data(opening, first), form.transition_data(records, steps)
         return cls(form, initial.fit(), transition.fit(), initial, transition)
 
     def refitted(self, records: Records, pairs: Floats, transitions: bool) -> "States":

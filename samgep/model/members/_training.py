@@ -1,7 +1,7 @@
 """What the default's members are fitted from, and what each fit returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,8 +12,13 @@ from samgep.model.members._discriminant import Background
 from samgep.model.members._em import Convergence, EStep
 from samgep.model.members._member import Member
 from samgep.model.members._records import Records
+from samgep.model.members._reference import Reference
 
 FOLDS = 5
+# The members learn from at most so many reviewed rows, and so many rows times features.
+MOST_ROWS, MOST_CELLS = 30_000, 2**24
+# Without labels, the phenotype is taken to be as common as the main codes are, within these limits.
+ASSUMED_PREVALENCE = (0.005, 0.3)
 Result = TypeVar("Result")
 
 
@@ -37,18 +42,58 @@ class Training:
 
     problem: Problem
     background: Background
+    reference: Reference
     records: Records
     rng: np.random.Generator
     _done: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @cached_property
     def reviewed(self) -> Records:
-        return self.records.of_patients(self.records.reviewed)
+        """The reviewed patients, or a sample if they are very many. With none, one patient without labels."""
+        records = self.records
+        if not records.reviewed.any():
+            return records.take(slice(0, records.offsets[1]))
+        reviewed, most = records.of_patients(records.reviewed), MOST_CELLS // records.counts.shape[1]
+        return _thinned(reviewed, min(MOST_ROWS, most), self.rng)
+
+    @cached_property
+    def labelled(self) -> Records:
+        return self.reviewed.labelled_rows()
+
+    @cached_property
+    def prevalence(self) -> float:
+        """The share of rows with the phenotype, by the labels and one more chart that is as assumed."""
+        reviewed, sample = self.reviewed, self.reference.records
+        coded = np.diff(sample.counts[:, list(self.problem.surrogates)].indptr) > 0
+        assumed = np.clip(coded.mean(), *ASSUMED_PREVALENCE)
+        if not reviewed.is_labelled.any():
+            return float(assumed)
+        share = np.average(self.labelled.labels, weights=self.labelled.weights)
+        return float((reviewed.n_patients * share + assumed) / (reviewed.n_patients + 1))
 
     @cached_property
     def folds(self) -> list[Bools]:
         """The groups of `reviewed` patients that members hold out in turn."""
         return self.reviewed.folds(FOLDS, self.rng)
+
+    @cached_property
+    def taught(self) -> Bools:
+        """Folds by `labelled` rows: those outside the fold. With too few charts for a fold, all of them."""
+        folds = np.array(self.folds or [np.zeros(self.reviewed.n_patients, dtype=bool)])
+        return ~folds[:, self.labelled.row_patient]
+
+    def cross_fitted(self, reference: Floats, reviewed: Floats) -> "Scores":
+        """From the scores of each fold's scorer and then of the one that is kept, as rows by scorers.
+
+        A fold's scores are put on the kept scorer's scale. That also undoes the dip in a fold's level
+        that comes of leaving its own cases out.
+        """
+        mean, deviation = reference.mean(axis=0), reference.std(axis=0) + 1e-12
+        scaled = (reviewed - mean) / deviation * deviation[-1] + mean[-1]
+        held_out = scaled[:, -1]
+        for fold, scores in zip(self.folds, scaled.T, strict=False):
+            held_out = np.where(fold[self.reviewed.row_patient], scores, held_out)
+        return Scores(reference[:, -1], held_out, by_row=True)
 
     def once(self, work: Callable[["Training"], Result]) -> Result:
         """`work(self)`, done for the first member that needs it and kept for the others."""
@@ -57,10 +102,44 @@ class Training:
         return self._done[work]
 
 
+def _thinned(reviewed: Records, most_rows: int, rng: np.random.Generator) -> Records:
+    """Charts with and without the phenotype are sampled apart, so that a rare one keeps all of its own."""
+    if reviewed.n_rows <= most_rows:
+        return reviewed
+    is_case = np.logical_or.reduceat(reviewed.labels == 1, reviewed.offsets[:-1])
+    kept, stands_for = np.zeros(reviewed.n_patients, dtype=bool), np.zeros(reviewed.n_patients)
+    for group in (is_case, ~is_case):
+        drawn = reviewed.sample_patients(
+            group, max(most_rows // 2, most_rows - len(reviewed.rows_of(~group))), rng
+        )
+        kept[drawn], stands_for[drawn] = True, group.sum() / max(drawn.sum(), 1)
+    weights = reviewed.weights * (stands_for / stands_for[kept].mean())[reviewed.row_patient]
+    return replace(reviewed, weights=weights).of_patients(kept)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A member's scores for the reference sample, and for each reviewed row without that patient's labels.
+
+    They are `by_row` if they know nothing of later rows.
+    """
+
+    reference: Floats
+    held_out: Floats
+    by_row: bool
+
+
 @dataclass(frozen=True)
 class Candidate:
-    """A fitted member. `held_out` is its probability for each reviewed row, made without that patient."""
+    """A fitted member.
+
+    Attributes:
+        feature_weights: For a linear score, its change in standard deviations per unit of each feature.
+        whole_record: How far the score is expected to be better as a mean over the patient's record.
+    """
 
     member: Member
-    held_out: Floats
+    scores: Scores
+    feature_weights: Floats | None = None
+    whole_record: float = 0.0
     em: Convergence | None = None

@@ -1,18 +1,19 @@
-"""What the forest sees of a row: its counts, their recent past and their near future."""
+"""The forest that model files of format 1 hold. It predicts as it always has, and is never fitted."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from samgep._arrays import Floats, Ints
 from samgep._compile import compiled
+from samgep.chain import Chain
+from samgep.model.members._member import Member
+from samgep.model.members._persistence import persistent_paths
 from samgep.model.members._records import Records
+from samgep.model.members._trees import Trees
 
-PAST_DECAY = 0.7
-FUTURE_DECAY = 0.6
 BLOCK_CELLS = 2**22
-# Utilization, time and covariates are few beside the counts, so they are drawn this much more often.
-SETTING_ODDS = 3
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,6 @@ class Context:
     vectors: Floats
     past_decay: float
     future_decay: float
-
-    @classmethod
-    def of(cls, records: Records, vectors: Floats) -> "Context":
-        features = np.flatnonzero(np.bincount(records.counts.indices, minlength=len(vectors)))
-        return cls(features, np.column_stack([vectors, np.ones(len(vectors))]), PAST_DECAY, FUTURE_DECAY)
 
     @property
     def width(self) -> int:
@@ -46,12 +42,6 @@ class Context:
         now[:, len(self.features) :] = records.counts @ self.vectors
         _add_neighbours(inputs, records.gap, self.width, self.past_decay, self.future_decay)
         return inputs
-
-    def columns(self, inputs: Floats, future: bool) -> Ints:
-        """The columns that a tree may draw, each as often as its odds."""
-        setting = inputs.shape[1] - 3 * self.width
-        odds = np.where(np.arange(inputs.shape[1]) < setting, SETTING_ODDS, 1)
-        return np.repeat(np.arange(inputs.shape[1]), odds)[: None if future else -self.width]
 
 
 @compiled(fastmath=True)
@@ -81,3 +71,57 @@ def _add_neighbours(inputs: Floats, gap: Floats, width: int, past_decay: float, 
         for k in range(width):
             total = own_share * counts[k] + later_share * later[k]
             target[k] = total if abs(total) > 1e-20 else 0
+
+
+@dataclass(frozen=True)
+class Format1Forest(Member):
+    """The forest's errors are alike in neighbouring rows, so it needs far less smoothing than the states
+    have persistence. The calibrated chain gives the probabilities, and `persistence`, a log odds ratio,
+    ties them into paths.
+    """
+
+    kind = "forest"
+
+    context: Context
+    trees: Trees
+    onset: bool
+    prevalence: float
+    calibration: Floats
+    past_calibration: Floats
+    persistence: float
+    past_trees: int
+    vote_share: float
+    prevalence_share: float
+    vote_floor: float
+
+    def chain(self, records: Records, past_only: bool = False) -> Chain:
+        trees = self.past_trees if past_only else len(self.trees.roots)
+        calibration = self.past_calibration if past_only else self.calibration
+        chain = self._chain(records, self._evidence(records, trees), calibration)
+        if self.onset:
+            return chain
+        probability = chain.past_only()[:, 0] if past_only else chain.exact().probability
+        return Chain.of(persistent_paths(records, probability, self.persistence))
+
+    def _evidence(self, records: Records, trees: int) -> Floats:
+        votes = [
+            self.trees.votes(self.context.inputs(block), trees).sum(axis=0, dtype=np.float64) / trees
+            for block in records.blocks(self.context.block_rows)
+        ]
+        return self._log_odds_ratio(np.concatenate(votes), self.prevalence)
+
+    def _chain(self, records: Records, evidence: Floats, calibration: Floats) -> Chain:
+        scale, shift, change = calibration
+        potentials = np.zeros((records.n_rows, 2, 2))
+        potentials[:, 0, 1] = change * ~records.is_first
+        potentials[:, 1, 0] = -np.inf if self.onset else change
+        potentials[:, :, 1] += (self._log_odds(self.prevalence, self.prevalence) + scale * evidence + shift)[
+            :, None
+        ]
+        return Chain(records.offsets, potentials)
+
+    def _log_odds(self, votes: Floats | float, prevalence: Floats | float) -> Floats:
+        return logit(self.vote_share * votes + self.prevalence_share * prevalence + self.vote_floor)
+
+    def _log_odds_ratio(self, votes: Floats, prevalence: Floats | float) -> Floats:
+        return self._log_odds(votes, prevalence) - self._log_odds(prevalence, prevalence)

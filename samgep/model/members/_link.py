@@ -1,0 +1,94 @@
+"""From members' scores to probabilities: smoothing within a record, weighting, and calibration."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import expit
+
+from samgep._arrays import Bools, Floats
+from samgep.chain import Chain, Posterior
+from samgep.model.members._fading import fading_means
+from samgep.model.members._member import Member
+from samgep.model.members._persistence import persistent_paths
+from samgep.model.members._records import Records
+
+# The terms that follow the members' own.
+SHARED_TERMS = ("own_row", "whole_record", "log_time", "log_utilization")
+
+
+@dataclass(frozen=True)
+class Link:
+    """A logistic regression on `terms`.
+
+    Attributes:
+        trend: Each score's regression on a constant and log time, which is taken out before smoothing.
+        by_row: Which scores know nothing of later rows, and so are smoothed.
+        mix: The weights of those scores in the terms `own_row` and `whole_record`.
+        coefficients: One for each member's score, and then those of `SHARED_TERMS`.
+        persistence: The log odds ratio between neighbouring rows.
+        near_decay: With `near_weight`, how much neighbouring rows count in a smoothed score.
+        far_decay: How slowly rows fade in the mean over the whole record.
+    """
+
+    trend: Floats
+    by_row: Bools
+    mix: Floats
+    coefficients: Floats
+    intercept: float
+    onset: bool
+    persistence: float
+    near_decay: float
+    near_weight: float
+    far_decay: float
+
+    def terms(self, records: Records, scores: Floats, past_only: bool = False) -> Floats:
+        log_time = np.log1p(records.time)
+        scores = scores - self.trend[0] - log_time[:, None] * self.trend[1]
+        near = fading_means(scores, records.is_first, self.near_decay, self.near_weight, past_only)
+        own, mixed = scores @ self.mix, near @ self.mix
+        far = fading_means(own[:, None], records.is_first, self.far_decay, past_only=past_only)[:, 0]
+        members = np.where(self.by_row, near, scores)
+        return np.column_stack([members, own - mixed, far - mixed, log_time, records.log_utilization])
+
+    def log_odds(self, records: Records, terms: Floats) -> Floats:
+        log_odds = terms @ self.coefficients + self.intercept
+        return _running_maximum(records, log_odds) if self.onset else log_odds
+
+    def paths(self, records: Records, scores: Floats, past_only: bool = False) -> Posterior:
+        log_odds = self.log_odds(records, self.terms(records, scores, past_only))
+        return persistent_paths(records, expit(log_odds), self.persistence, self.onset)
+
+    def rescaled(self, scale: float, shift: float) -> "Link":
+        return replace(self, coefficients=scale * self.coefficients, intercept=scale * self.intercept + shift)
+
+
+def _running_maximum(records: Records, values: Floats) -> Floats:
+    # Each patient's values are lifted above all earlier patients', so one pass serves them all.
+    lift = (np.ptp(values) + 1) * records.row_patient
+    lifted = values + lift
+    rises = lifted >= np.maximum.accumulate(lifted)
+    return values[np.maximum.accumulate(np.where(rises, np.arange(len(values)), 0))]
+
+
+class Linked(Member):
+    """A member that has scores of its own, and a `link` that turns them into a chain."""
+
+    kind = "linked"
+    if TYPE_CHECKING:
+        link: Link
+
+    @abstractmethod
+    def scores(self, records: Records, past_only: bool = False) -> Floats: ...
+
+    def chain(self, records: Records, past_only: bool = False) -> Chain:
+        chain = Chain.of(self.link.paths(records, self.scores(records, past_only), past_only))
+        if self.link.onset:
+            chain.log_potentials[:, 1, 0] = -np.inf
+        return chain
+
+    def posterior(self, records: Records) -> Posterior:
+        if records.is_labelled.any():
+            return super().posterior(records)
+        return self.link.paths(records, self.scores(records))

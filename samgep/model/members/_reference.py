@@ -1,0 +1,133 @@
+"""What a sample of all patients says without labels: the features' scales, and which go together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from samgep._arrays import Bools, Floats, Ints
+from samgep.model.members._fading import fading_means
+from samgep.model.members._records import Records
+
+# The sample has about this many rows, and more if they would belong to fewer patients than this.
+SAMPLE_ROWS, SAMPLE_PATIENTS = 12_000, 50
+# The most cells that are made dense at once.
+BLOCK_CELLS = 2**21
+RECENT_DECAY = 0.6
+# Only this many features, the commonest, vouch for others. That bounds the work for wide cohorts.
+COMPANIONS = 500
+COMPANION_RIDGE = 1.0
+COMPONENTS = 8
+# A feature that is present in more than this share of rows is a level: its zero means nothing special.
+LEVEL_SHARE = 0.9
+
+
+def variables(records: Records) -> sparse.csr_array:
+    """The features, and then the covariates."""
+    if not records.covariates.shape[1]:
+        return records.counts
+    return sparse.hstack([records.counts, sparse.csr_array(records.covariates)], format="csr")
+
+
+def recent(values: Floats, is_first: Bools, decay: float = RECENT_DECAY) -> Floats:
+    """Each row plus the fading mean of the rows up to it."""
+    return values + fading_means(values, is_first, decay)
+
+
+def dense_blocks(records: Records, width: int) -> list[slice]:
+    """Runs of patients whose rows fit in memory with `width` dense columns."""
+    return records.block_slices(max(BLOCK_CELLS // width, 1))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Arrays with one entry or column for each of the `variables`, and the sample that they come from.
+
+    A variable's *profile* is a linear score: its own `recent` values, standardised, plus the standardised
+    ridge regression of those on its companions'. So a code is backed by the codes that go with it.
+
+    Attributes:
+        records: The sample, without labels. Scores are standardised on it.
+        centre: The mean of a level, and 0 for any other variable.
+        unit: The standard deviation, but no less than the median one, so that a rare code counts for less.
+        companions: The positions of the commonest variables.
+        own: Each profile's weight on its own variable.
+        borrowed: Its weights on the companions, as companions by variables.
+        components: Loadings on the leading principal components, as variables by components.
+    """
+
+    records: Records
+    centre: Floats
+    unit: Floats
+    companions: Ints
+    own: Floats
+    borrowed: Floats
+    components: Floats
+
+    @classmethod
+    def of(cls, records: Records) -> "Reference":
+        sample = _evenly_sampled(records)
+        values = variables(sample)
+        present = np.bincount(values.indices, minlength=values.shape[1]) / sample.n_rows
+        companions = np.sort(np.argsort(-present, kind="stable")[:COMPANIONS])
+        mean = values.mean(axis=0)
+        variance, covariance = _recent_moments(sample, mean, companions)
+        varies = variance > 0
+        deviation = np.sqrt(variance)
+        unit = np.maximum(deviation, np.median(deviation[varies]) if varies.any() else 1.0)
+
+        scaled = covariance / unit[companions, None]
+        among = scaled[:, companions] / unit[companions]
+        spread, axes = linalg.eigh(among)
+        rotated = axes.T @ scaled
+        slopes = rotated / (spread[:, None] + COMPANION_RIDGE)
+        fit_deviation = np.sqrt(np.maximum(spread, 0) @ slopes**2)
+        own, share = _inverse(deviation), _inverse(fit_deviation * varies)
+        total = np.sqrt(varies + (share > 0) + 2 * own * share * (rotated * slopes).sum(axis=0))
+        borrowed = axes @ slopes * (share * _inverse(total)) / unit[companions, None]
+
+        leading = axes[:, ::-1][:, : min(COMPONENTS, max(np.count_nonzero(spread > 1e-6), 1))]
+        components = np.zeros((len(unit), leading.shape[1]))
+        # An axis has no sign of its own; fixing one makes the fit the same on every machine.
+        components[companions] = leading * np.sign(leading.sum(axis=0) + 1e-9) / unit[companions, None]
+        centre = np.where(present > LEVEL_SHARE, mean, 0)
+        return cls(sample, centre, unit, companions, own * _inverse(total), borrowed, components)
+
+    def profiles(self, recent_values: Floats) -> Floats:
+        """Every variable's profile, as rows by variables."""
+        borrowed = recent_values[:, self.companions] @ self.borrowed.astype(np.float32)
+        return borrowed + recent_values * self.own.astype(np.float32)
+
+    def weights(self, profile_weights: Floats) -> Floats:
+        """The variables' weights in a weighted sum of profiles."""
+        weights = self.own * profile_weights
+        weights[self.companions] += self.borrowed @ profile_weights
+        return weights
+
+
+def _evenly_sampled(records: Records) -> Records:
+    wanted = max(records.n_patients * SAMPLE_ROWS // records.n_rows, SAMPLE_PATIENTS)
+    chosen = np.zeros(records.n_patients, dtype=bool)
+    chosen[np.linspace(0, records.n_patients - 1, min(wanted, records.n_patients)).round().astype(int)] = True
+    sample = records.of_patients(chosen)
+    return sample.without_labels_of(sample.reviewed)
+
+
+def _recent_moments(sample: Records, mean: Floats, companions: Ints) -> tuple[Floats, Floats]:
+    """The variances of the `recent` values, and their covariances as companions by variables."""
+    sums, squares, products = np.zeros(len(mean)), np.zeros(len(mean)), np.zeros((len(companions), len(mean)))
+    for rows in dense_blocks(sample, len(mean)):
+        block = sample.take(rows)
+        values = recent((variables(block).toarray() - mean).astype(np.float32), block.is_first)
+        sums += values.sum(axis=0)
+        squares += np.einsum("rv,rv->v", values, values)
+        products += (values if len(companions) == len(mean) else values[:, companions]).T @ values
+    average = sums / sample.n_rows
+    variance = squares / sample.n_rows - average**2
+    varies = variance > 1e-12 * mean**2
+    covariance = products / sample.n_rows - np.outer(average[companions], average)
+    return variance * varies, covariance * np.outer(varies[companions], varies)
+
+
+def _inverse(values: Floats) -> Floats:
+    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)

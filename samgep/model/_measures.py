@@ -11,6 +11,8 @@ from samgep._compile import compiled
 
 # The quantiles of a feature's non-zero values that are kept. Values beyond the outer two count as those.
 LEVELS = ndtr(np.linspace(-2.5, 2.5, 21))
+# Each is the mean of this many distinct values, so that the model file holds no patient's own.
+BLURRED = 4
 # Gives a measure about the spread of a common code's log count.
 SCALE = 0.4
 # The quantiles come from about this many cells at most.
@@ -49,7 +51,10 @@ class Measures:
 
 def _fit_one(present: Floats, rows: int) -> tuple[Floats, Floats]:
     present = np.sort(present) if len(present) else np.zeros(1)
-    knots = np.quantile(present, LEVELS)
+    knots, distinct = np.quantile(present, LEVELS), np.unique(present)
+    if len(distinct) > len(LEVELS):
+        means = np.convolve(distinct, np.full(BLURRED, 1 / BLURRED), "valid")
+        knots = means[(np.searchsorted(distinct, knots) - BLURRED // 2).clip(0, len(means) - 1)]
     points = np.append(knots, 0.0)
     ranks = (np.searchsorted(present, points, "left") + np.searchsorted(present, points, "right")) / 2
     ranks += (rows - len(present)) * (1 + np.sign(points)) / 2

@@ -210,7 +210,8 @@ class Study:
         self.require_labels()
         recipe, (fold, rng) = self.recipe, self._deal()
         trainings = [self.records.without_labels_of(fold == number) for number in range(fold.max() + 1)]
-        if self.method._needs_both_classes and not all(training.has_both_classes for training in trainings):
+        # The default answers with the prevalence where one fold holds all the cases of a rare phenotype.
+        if self.method._published and not all(training.has_both_classes for training in trainings):
             return []
         trainings = [self.completed(training) for training in trainings]
         return [partial(recipe.fit, training, recipe.own_generator(training, rng)) for training in trainings]

@@ -8,8 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep.model._encoding import Encoding
-from samgep.model.members._calibration import blend_share, calibrate
-from samgep.model.members._context import Context
+from samgep.model.members._calibration import calibrate
 from samgep.model.members._discriminant import Background, Prior
 from samgep.model.members._semi_supervised import EM_STEPS
 from samgep.model.members._trees import Trees
@@ -53,18 +52,6 @@ def test_the_sparse_discriminant_matches_dense_algebra(records):
     assert prior.variances[:6].max() > 3 * np.median(prior.variances[6:])
 
 
-def test_context_is_the_fading_past_and_future(records):
-    context = Context.of(records, np.ones((20, 1)))
-    rows = slice(*records.offsets[3:5])
-    time, inputs = records.time[rows], context.inputs(records)[rows, 3:]
-    now, past, future = np.split(inputs, 3, axis=1)
-    lag = time[:, None] - time
-    ahead = np.where(lag <= 0, 0.6**-lag, 0)
-    assert_allclose(now[:, :20], records.counts[rows].toarray(), rtol=1e-6)
-    assert_allclose(past, np.where(lag > 0, 0.7**lag, 0) @ now, rtol=1e-4)
-    assert_allclose(future, ahead @ now / ahead.sum(axis=1, keepdims=True), rtol=1e-4)
-
-
 def test_each_leaf_holds_its_rows_share_of_cases():
     rng = np.random.default_rng(0)
     inputs = rng.poisson(2, (600, 4)).astype(np.float32)
@@ -76,10 +63,10 @@ def test_each_leaf_holds_its_rows_share_of_cases():
     assert roc_auc_score(outcomes[400:], votes.mean(axis=0)[400:]) > 0.95
 
 
-def test_calibration_and_shares_find_the_truth(draw_mgp):
+def test_calibration_finds_the_truth(draw_mgp):
     cohort = draw_mgp(3000, 3, 0, [1.0])
     rng = np.random.default_rng(0)
-    first, second = rng.normal(0, 2, (2, cohort.n_rows))
+    first = rng.normal(0, 2, cohort.n_rows)
 
     def labelled_by(probability):
         return Encoding.fit(cohort, None).encode(cohort.with_labels(rng.random(cohort.n_rows) < probability))
@@ -87,8 +74,6 @@ def test_calibration_and_shares_find_the_truth(draw_mgp):
     records = labelled_by(expit(0.5 * first - 1))
     numbers = calibrate(records, lambda n: expit(n[0] * first + n[1]), np.array([1.0, 0]), np.ones(2))
     assert_allclose(numbers, [0.5, -1], atol=0.06)
-    records = labelled_by(0.8 * expit(first) + 0.2 * expit(second))
-    assert_allclose(blend_share(records, expit(first), expit(second), 0.5, 0.5), 0.2, atol=0.03)
 
 
 def test_em_helps_when_the_model_is_right(draw_mgp):
@@ -115,14 +100,6 @@ def test_em_does_no_harm_when_a_stronger_hidden_state_is_not_the_phenotype(draw_
             monkeypatch.setattr("samgep.model.members._semi_supervised.EM_STEPS", steps)
             errors[position] += brier(samgep.SAMGEP().fit(cohort), new)
     assert errors[1] < 1.01 * errors[0]
-
-
-def test_interactions_and_the_variance_power_are_used_when_labels_support_them(draw_mgp):
-    def share(**settings):
-        cohort = draw_mgp(400, 10, 0, [1.0, 1.0, 0.0], **settings)
-        return samgep.SAMGEP().fit(cohort).member_weights_["embedded"]
-
-    assert share(power=1.0, interaction=1.0) > 0.5 > share()
 
 
 def test_the_forest_takes_over_where_no_linear_score_works(draw_mgp):

@@ -34,7 +34,8 @@ def test_every_member_is_accurate_and_consistent(model, test):
         assert roc_auc_score(test["label"], table["probability"]) > 0.75
         assert_consistent(table)
     assert_allclose(weights.sum(), 1)
-    assert_allclose(tables[None][OUTPUTS], sum(w * tables[name][OUTPUTS] for name, w in weights.items()))
+    if "pool" not in model.blend_.members:
+        assert_allclose(tables[None][OUTPUTS], sum(w * tables[name][OUTPUTS] for name, w in weights.items()))
 
 
 def test_order_of_rows_and_columns_does_not_matter(estimator, model, train, test):

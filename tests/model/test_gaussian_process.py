@@ -109,7 +109,7 @@ def test_exact_em_never_lowers_the_likelihood(estimator, seed, phenotype):
     model = estimator(phenotype, e_step="exact").fit(cohort)
     history = model.blend_.em.log_likelihoods
     assert (np.diff(history) >= 0).all() and history[-1] > history[0]
-    before, after = (model.blend_.members[name].states for name in ("supervised", "semi_supervised"))
+    before, after = (model.blend_.named[name].states for name in ("supervised", "semi_supervised"))
     assert not np.allclose(before.transition.coefficients, after.transition.coefficients)
 
 

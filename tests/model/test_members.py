@@ -10,7 +10,7 @@ from scipy.special import logit
 import samgep
 from samgep.chain import Chain
 from samgep.model._default import MEMBERS, Entry
-from samgep.model.members import Candidate, Member
+from samgep.model.members import Candidate, Member, Scores
 
 
 @dataclass(frozen=True)
@@ -22,22 +22,22 @@ class Prevalence(Member):
 
     @classmethod
     def fit(cls, training):
-        share = float(np.nanmean(training.reviewed.labels))
-        return Candidate(cls(share), np.full(training.reviewed.n_rows, share))
+        member = cls(float(np.nanmean(training.reviewed.labels)))
+        scores = (member.scores(part)[:, 0] for part in (training.reference.records, training.reviewed))
+        return Candidate(member, Scores(*scores, by_row=False))
 
     def chain(self, records, past_only=False):
         return Chain(records.offsets, np.zeros((records.n_rows, 2, 2)) + np.array([0, logit(self.share)]))
 
 
-def test_a_new_member_is_fitted_blended_saved_and_loaded(monkeypatch, train, test, tmp_path):
-    monkeypatch.setitem(MEMBERS, "toy", Entry(Prevalence.fit, share=0.25, spread=1e-6))
+def test_a_new_member_is_fitted_pooled_saved_and_loaded(monkeypatch, train, test, tmp_path):
+    monkeypatch.setitem(MEMBERS, "toy", Entry(Prevalence.fit, claim=0.5))
     samgep.SAMGEP().fit(samgep.Cohort(train)).save(tmp_path / "model.samgep")
     model, new = samgep.load(tmp_path / "model.samgep"), samgep.Cohort(test)
-    weights = model.member_weights_
-    assert weights["toy"] == pytest.approx(0.25, abs=1e-6)
+    assert model.member_weights_["toy"] > 0.1
+    assert model.member_weights_.sum() == pytest.approx(1)
     for past_only in (False, True):
-        each = {name: model.predict(new, member=name, past_only=past_only) for name in [None, *weights.index]}
-        assert_allclose(each["toy"]["probability"], train["label"].mean())
-        mixed = sum(weight * each[name]["probability"] for name, weight in weights.items())
-        assert_allclose(each[None]["probability"], mixed)
+        assert_allclose(
+            model.predict(new, member="toy", past_only=past_only)["probability"], train["label"].mean()
+        )
     assert "toy" in set(model.summary().performance["member"])

@@ -25,7 +25,7 @@ SCREENED = 96
 LEAST_ODDS = 0.3
 # Time and utilization are few beside the features, so they are drawn this much more often.
 SETTING_ODDS = 2
-SETTINGS = 2
+SETTINGS = ("log_time", "log_utilization")
 RELEVANCE_CAUTION = 0.25
 # Keeps the log odds of a unanimous vote finite.
 VOTE_FLOOR = 0.01
@@ -46,20 +46,20 @@ class Inputs:
 
     def of(self, records: Records) -> Floats:
         values, summed = variables(records), self.components.shape[1]
-        inputs = np.empty((records.n_rows, SETTINGS + 2 * self.width), dtype=np.float32)
+        inputs = np.empty((records.n_rows, len(SETTINGS) + 2 * self.width), dtype=np.float32)
         inputs[:, 0], inputs[:, 1] = np.log1p(records.time), records.log_utilization
-        now = inputs[:, SETTINGS : SETTINGS + self.width]
+        now = inputs[:, len(SETTINGS) : len(SETTINGS) + self.width]
         now[:, :summed] = values @ self.components - self.centre @ self.components
         now[:, summed:] = values[:, self.chosen].astype(np.float32).toarray()
         if self.centre[self.chosen].any():
             now[:, summed:] -= self.centre[self.chosen].astype(np.float32)
-        inputs[:, SETTINGS + self.width :] = fading_sums(now, records.is_first, self.decay)
+        inputs[:, len(SETTINGS) + self.width :] = fading_sums(now, records.is_first, self.decay)
         return inputs
 
     def variable_of_columns(self) -> Ints:
         """Each column's variable, or -1 for a setting or a component."""
         half = np.concatenate([np.full(self.components.shape[1], -1), self.chosen])
-        return np.concatenate([np.full(SETTINGS, -1), half, half])
+        return np.concatenate([np.full(len(SETTINGS), -1), half, half])
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _odds(training: Training, columns: Floats, screened: Bools) -> Floats:
     drawn = ~screened | (rank < SCREENED)
     mean = (strength * drawn).sum(axis=1, keepdims=True) / drawn.sum(axis=1, keepdims=True)
     odds = drawn * (LEAST_ODDS + strength / (mean + 1e-12))
-    odds[:, :SETTINGS] *= SETTING_ODDS
+    odds[:, : len(SETTINGS)] *= SETTING_ODDS
     return odds
 
 

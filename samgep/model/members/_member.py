@@ -11,8 +11,6 @@ from samgep.chain import Chain, Posterior
 from samgep.model.members._records import Records
 from samgep.stats import GLSData, GLSFit, LogisticData, LogisticFit
 
-# A pool hears no certainty beyond this, so that one member cannot silence the others.
-LEAST_PROBABILITY = 1e-4
 # Metadata for a field that holds patients' rows. Only a fit's own result has it; no model or file does.
 NOT_STORED = {"stored": False}
 
@@ -40,6 +38,8 @@ class Member(ABC):
 
     kind: ClassVar[str]
     kinds: ClassVar[dict[str, type["Member"]]] = {}
+    # A pool hears no certainty beyond this, so that no member silences the others. Stored pools rely on it.
+    least_probability: ClassVar[float] = 1e-4
 
     def __init_subclass__(cls) -> None:
         Member.kinds[cls.kind] = cls
@@ -60,7 +60,7 @@ class Member(ABC):
         """What a pool takes from it, as rows by 1: by default, its log odds without looking at labels."""
         chain = self.chain(records, past_only)
         probability = chain.past_only()[:, 0] if past_only else chain.exact().probability
-        return logit(LEAST_PROBABILITY + (1 - 2 * LEAST_PROBABILITY) * probability)[:, None]
+        return logit(self.least_probability + (1 - 2 * self.least_probability) * probability)[:, None]
 
     def parts(self) -> "dict[str, tuple[Member, float]]":
         """The members inside it, by name, each with its share."""

@@ -15,8 +15,8 @@ from samgep.formula._syntax import Call, Column, Node
 from samgep.formula._values import Factor
 
 MAX_COLUMNS = 500
-# Beyond this, rounding error shows in R's own polynomial contrasts.
-MAX_ORDERED_LEVELS = 20
+# With more levels, rounding error ruins R's own polynomial contrasts.
+MAX_ORDERED_LEVELS = 22
 TREND_NAMES = {1: ".L", 2: ".Q", 3: ".C"}
 RECODERS = ("factor", "as.factor", "C", "relevel")
 

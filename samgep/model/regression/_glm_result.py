@@ -1,5 +1,6 @@
 """What a glm fit holds and answers."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Floats, Ints
-from samgep._errors import InputError
+from samgep._errors import InputError, listed
 from samgep.model.regression._fit import NUMBER, Fit, two_sided_quantile
 from samgep.model.regression._glm_input import GLMRows
 from samgep.model.regression._glm_refits import between, profile_limits, sequential
@@ -125,6 +126,10 @@ class GLMResult(Fit):
         table = self.tidy(level).set_index("term")[["estimate", "low", "high"]]
         if self.patient is None:
             table[["low", "high"]] = profile_limits(self, two_sided_quantile(level))
+            if len(unbounded := table.index[table.isna().any(axis=1)]):
+                warnings.warn(
+                    f"The likelihood is too flat to give a limit for {listed(unbounded)}.", stacklevel=2
+                )
         return table
 
     def anova(self, *others: "GLMResult") -> pd.DataFrame:

@@ -2,15 +2,13 @@
 
 import pandas as pd
 
-from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data.events import CodeList, Dropped, connect, counted, read_items, with_keys
+from samgep.data.omop._source_codes import identify
 from samgep.data.omop._tables import Omop
 from samgep.data.omop._vocabulary import MAPS_TO, MAPS_TO_VALUE, SUBSUMES, Vocabulary, undotted
 
 _HAVE_VALUES = ("measurement", "observation")
-# National editions of ICD-10 give a code one meaning. ICD-9's V10.3 and ATC's A02 are other things.
-_ICD10_EDITION = r"ICD10(?!PCS).*|CIM10|KCD\d*"
 
 
 def read_concept_set(source: CodeList, descendants: bool) -> pd.DataFrame:
@@ -57,6 +55,11 @@ def concept_members(cdm: StrPath, features: CodeList, descendants: bool = False)
 class ConceptSet:
     """A list, resolved as ATLAS resolves one, and with source codes led to their standard concepts.
 
+    Args:
+        items: What `read_concept_set` gives.
+        vocabulary: The CDM's.
+        kinds: The distinct kinds of event that the CDM has, from `split_codes`.
+
     Attributes:
         members: Each `item`'s concepts: `concept`, and the `value` that must go with it, if any.
         names: The name of each item that the vocabulary knows.
@@ -64,7 +67,7 @@ class ConceptSet:
 
     def __init__(self, items: pd.DataFrame, vocabulary: Vocabulary, kinds: pd.DataFrame) -> None:
         self._items, self._vocabulary, self._kinds = items, vocabulary, kinds
-        listed_concepts = self._identify()
+        listed_concepts = identify(items, vocabulary, kinds)
         self._described = vocabulary.describe(listed_concepts["concept"].unique())
         names = listed_concepts["concept"].map(self._described["concept_name"])
         self.names = names.groupby(listed_concepts["item"]).first().dropna()
@@ -91,8 +94,10 @@ class ConceptSet:
             seen = pd.concat([pairs["item"] for pairs in found])
             return members[~members["item"].isin(seen) & ~self._flag(members, "exclude")]
 
+        # An event that the CDM left unmapped, and then a concept that occurs only as a source.
         found.append(where("source", members, kinds[kinds["concept"] == "0"]))
         found.append(where("source", unseen()))
+        # A CDM's vocabulary may lack ICD, while its events still have the codes as they were recorded.
         unknown = self._items[self._items["id"].isna()].drop(pd.concat(found)["item"], errors="ignore")
         texts = pd.DataFrame({"item": unknown.index, "concept": undotted(unknown["key"])})
         found.append(where("text", texts, kinds.assign(text=undotted(kinds["text"]))))
@@ -107,55 +112,6 @@ class ConceptSet:
 
     def _flag(self, members: pd.DataFrame, name: str) -> pd.Series:
         return members["item"].map(self._items[name]).astype(bool)
-
-    def _identify(self) -> pd.DataFrame:
-        """Pairs of `item` and the `concept` that it names: by its id, or by a vocabulary's own code."""
-        items = self._items
-        open_question = items[items["id"].isna()]
-        digits = open_question["key"].str.isdecimal().astype(bool)
-        known = self._vocabulary.describe(open_question["key"][digits]).index
-        recorded = self._kinds[["concept", "source", "value"]].to_numpy().ravel()
-        is_id = digits & (open_question["key"].isin(known) | open_question["key"].isin(recorded))
-        doubtful = open_question[~is_id | open_question["is_source"] | ~digits.all()]
-        by_code = self._by_code(doubtful) if len(doubtful) else pd.DataFrame(columns=["item", "concept"])
-        both = by_code[by_code["item"].isin(open_question.index[is_id & ~open_question["is_source"]])]
-        exact = both[both["item"].map(items["key"]) == both.get("concept_code")]
-        if len(exact := exact[exact["item"].map(items["key"]) != exact["concept"]]):
-            raise InputError(
-                f"In the code list, {items['key'][exact['item'].iloc[0]]!r} is both a concept id and a "
-                f"code of {exact['vocabulary_id'].iloc[0]}. Put ids in a column 'concept_id', and codes in "
-                "a column 'concept_code'."
-            )
-        by_code = by_code.drop(both.index)
-        by_id = items.drop(by_code["item"]).rename_axis("item").reset_index()
-        by_id = by_id[by_id["key"].str.isdecimal().astype(bool)].rename(columns={"key": "concept"})
-        pairs = pd.concat([by_id[["item", "concept"]], by_code[["item", "concept"]]], ignore_index=True)
-        return pairs.astype({"item": int, "concept": object}).assign(value="")
-
-    def _by_code(self, items: pd.DataFrame) -> pd.DataFrame:
-        wanted = items[["key", "vocabulary"]].assign(undotted=undotted(items["key"]).astype(object))
-        found = wanted.rename_axis("item").reset_index().merge(self._vocabulary.with_codes(items["key"]))
-        theirs, ours = (
-            undotted(found[n]).str.replace(r"[ _-]", "", regex=True) for n in ("vocabulary_id", "vocabulary")
-        )
-        found = found[found["vocabulary"].isna() | (theirs == ours)]
-        exact = found["key"] == found["concept_code"]
-        found = found[exact | ~exact.groupby(found["item"]).transform("any")]
-        found = found.assign(
-            family=found["vocabulary_id"].replace(f"^(?:{_ICD10_EDITION})$", "ICD10", regex=True)
-        )
-        shared = found[found.groupby("item")["family"].transform("nunique") > 1]
-        # A code of several vocabularies is the one that the events' sources have, or else must be declared.
-        used = shared["concept"].isin(self._kinds["source"]) | shared["concept"].isin(self._kinds["concept"])
-        for item, options in shared.groupby("item"):
-            families = options["family"][used[options.index]].unique()
-            if len(families) != 1:
-                raise InputError(
-                    f"In the code list, {items['key'][item]!r} is a code of "
-                    f"{listed(options['vocabulary_id'])}. Say which in a column 'vocabulary'."
-                )
-            found = found.drop(options.index[options["family"] != families[0]])
-        return found
 
     def _with_standard(self, members: pd.DataFrame) -> pd.DataFrame:
         """Add the standard concepts that source concepts map to. ATLAS's exclusions stay as they are."""

@@ -37,7 +37,7 @@ class Vocabulary:
 
     def with_codes(self, codes: pd.Series) -> pd.DataFrame:
         """The same, as rows, for the concepts whose own codes these are, give or take dots and case."""
-        rows = self._concepts
+        rows = self._concepts if len(codes) else None
         rows = None if rows is None else rows.select("*, replace(upper(concept_code), '.', '') AS undotted")
         return self._among(rows, "undotted", undotted(codes), ["concept", *_DESCRIPTION, "undotted"])
 

@@ -23,6 +23,8 @@ from samgep.data.tables._sheet import BadColumn, Chunk, Use, chunk_rows, gathere
 _ARROW_COMPRESSIONS = (None, "gzip", "bz2", "zstd")
 # Arrow pays for every column in every block, so wide tables need long blocks.
 _LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 1 << 22, 1 << 13
+_BLOCKS_A_CHUNK = 8  # so that a wide table's blocks need not be copied together
+_MOST_BYTES_AT_ONCE = 1 << 26
 _LONG_FRACTION = re.compile(r"\.\d{6}")
 _PYTHON_CELLS_COST = 4  # times the memory of Arrow's
 
@@ -68,7 +70,7 @@ class Layout:
             yield from self._read_any(uses, done)
 
     def _read_regular(self, uses: Mapping[int, Use]) -> Iterator[tuple[int, list[pa.Array]]]:
-        from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
+        from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv, read_csv
 
         compression = infer_compression(self.path, "infer")
         widths = {len(row) for row in self.sample}
@@ -82,7 +84,7 @@ class Layout:
         types = {str(i): pa.float64() if i in numbers else pa.binary() for i in range(width)}
         block = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * width)
         quote = self.quoting != csv.QUOTE_NONE and '"'
-        batches = open_csv(
+        arguments = (
             pa.input_stream(self.path, compression),
             ReadOptions(block_size=block, skip_rows=self.lines_above, column_names=list(types)),
             ParseOptions(
@@ -90,8 +92,11 @@ class Layout:
             ),
             ConvertOptions(column_types=types, null_values=MISSING),
         )
+        # Arrow uses every core only on a whole file. A look at one column may stop after the first block.
+        whole = not compression and self.path.stat().st_size <= _MOST_BYTES_AT_ONCE and len(uses) > 1
+        batches = read_csv(*arguments).to_batches() if whole else open_csv(*arguments)
         n_read = 0
-        for batch in gathered(batches, chunk_rows(width) // 2):
+        for batch in gathered(batches, chunk_rows(width * _BLOCKS_A_CHUNK)):
             columns = batch.columns
             self._check_regular(batch, [i for i in range(width) if i not in numbers], self.first_row + n_read)
             n_read += len(batch)

@@ -38,7 +38,7 @@ def returned_name(name: Name) -> str:
 
 
 def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def shape(cell: str) -> tuple[bool, bool, bool]:

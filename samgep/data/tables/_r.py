@@ -164,7 +164,7 @@ def _cells(position: int, n_rows: int, vector: _Object, part: slice, use: Use) -
         return times
     if (labels := vector.attributes.get("labels")) and classes & {"haven_labelled", "labelled"}:
         names = dict(zip(labels.stored().to_pylist(), labels.words("names"), strict=True))
-        return vector.stored() if vector.type == "STR" else labelled(vector.stored(), names, use)
+        return labelled(vector.stored(), names, use)
     return vector.stored()
 
 

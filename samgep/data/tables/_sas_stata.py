@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,67 +35,82 @@ _SAS_FORMATS = {
     r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPSZ]?|W(EEK|ORD)DAT[EX]|WEEKDAY|(YY)?WEEK[UVW]|NLDATE\w*"
     r"|\w{3}DF(DD|DE|DN|DWN|MN|MY|WDX|WKX)|(E|B|IS|ND)8601DA|NENGO|MINGUO|H(EB)?DATE",
     "clock": r"TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|NLTIM\w*|(E|B|IS|ND)8601(TM|TZ|TX|LZ)",
-    "number": r"|[DEFZ]|BEST[DX]?|(COMMA|DOLLAR|EURO|NUM)X?|PERCENTN?|NEGPAREN|NL(NUM|MN|PCT|BEST)\w*|PVALUE",
+    "number": r"|[DEFZ]|BEST[DX]?|(COMMA|DOLLAR|EURO|NUM)X?|PERCENTN?|NEGPAREN|NL(NUM|MN|PCT|BEST)\w*|PVALUE"
+    r"|\$(CHAR|F)?",
 }
 _MOST_LEVELS = 12
 
 
 def open_sas_or_stata(path: Path) -> Sheet:
-    pyreadstat = import_extra("pyreadstat", "formats")
-    suffix = path.suffix.lower()
-    # Only .sas7bdat states its encoding reliably. Latin-1 hands over the others' bytes as they are.
-    raw = suffix != ".sas7bdat"
-    load = partial(
-        getattr(pyreadstat, SAS_AND_STATA[suffix]),
-        str(path),
-        disable_datetime_conversion=True,
-        encoding="LATIN1" if raw else None,
-    )
-    described = load(metadataonly=True)[1]
-    names = described.column_names
-    label_sets = described.value_labels if suffix == ".dta" else _sas_catalogue(pyreadstat, path)
+    file = _File(path)
+    return Sheet(file.text(file.names).to_pylist(), file.read, file.top)
 
-    def text(values: Any) -> pa.Array:
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self._path, self._library = path, import_extra("pyreadstat", "formats")
+        suffix = path.suffix.lower()
+        self._is_stata = suffix == ".dta"
+        # Only .sas7bdat states its encoding reliably. Latin-1 hands over the others' bytes as they are.
+        self._undecoded = suffix != ".sas7bdat"
+        self._load = partial(
+            getattr(self._library, SAS_AND_STATA[suffix]),
+            str(path),
+            disable_datetime_conversion=True,
+            encoding="LATIN1" if self._undecoded else None,
+        )
+        self._described = self._load(metadataonly=True)[1]
+        self.names: list[str] = self._described.column_names
+
+    def read(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        frame = self._load(usecols=[self.names[position] for position in uses])[0]
+        return numbered([[self._cells(i, use, frame[self.names[i]]) for i, use in uses.items()]])
+
+    def top(self, position: int) -> list[str]:
+        frame = self._load(usecols=[self.names[position]], row_limit=SAMPLE_ROWS)[0]
+        return as_text(self._cells(position, "spare", frame.iloc[:, 0]))
+
+    def text(self, values: Any) -> pa.Array:
         cells = pa.array(values, pa.string(), from_pandas=True)
-        if not raw or pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+        if not self._undecoded or pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
             return cells
-        # Stata's long strings come already decoded.
         if pc.any(pc.match_substring_regex(cells, r"[^\x{00}-\x{ff}]")).as_py():
-            return cells
+            return cells  # Stata's long strings come already decoded
         return decoded(pa.array([cell and cell.encode("latin1") for cell in cells.to_pylist()], pa.binary()))
 
-    def column(position: int, use: Use, values: Any) -> pa.Array:
-        name = names[position]
-        display = described.original_variable_types.get(name) or ""
-        storage = described.readstat_variable_types[name]
-        set_name = described.variable_to_label.get(name) if suffix == ".dta" else _sas_format_name(display)
-        labels = label_sets.get(set_name, {})
-        labels = dict(zip(labels, text([*labels.values()]).to_pylist(), strict=True))
+    def _cells(self, position: int, use: Use, values: Any) -> pa.Array:
+        name = self.names[position]
+        display = self._described.original_variable_types.get(name) or ""
+        storage = self._described.readstat_variable_types[name]
         if storage == "string":
-            return text(values)
+            return labelled(self.text(values), self._labels(name, display), use)
         numbers = values.to_numpy(np.float64, na_value=np.nan)
         times = (
-            _stata_times(numbers, display, use, position)
-            if suffix == ".dta"
-            else _sas_times(numbers, display)
+            _stata_times(numbers, display, use, position) if self._is_stata else _sas_times(numbers, display)
         )
         if times is not None:
             return times
-        stored_as = {"float": pa.float32(), "double": pa.float64()}.get(storage, pa.int64())
-        cells = pa.array(numbers, from_pandas=True).cast(stored_as)
-        if suffix != ".dta" and not labels and use == "auto" and _sas_unit(display) is None:
+        labels = self._labels(name, display)
+        if not labels and use == "auto" and not self._is_stata and _sas_unit(display) is None:
             labels = _own_labels(numbers)
-        return labelled(cells, labels, use) if labels else cells
+        stored_as = {"float": pa.float32(), "double": pa.float64()}.get(storage, pa.int64())
+        return labelled(pa.array(numbers, from_pandas=True).cast(stored_as), labels, use)
 
-    def read(uses: Mapping[int, Use]) -> Iterator[Chunk]:
-        frame = load(usecols=[names[position] for position in uses])[0]
-        return numbered([[column(position, use, frame[names[position]]) for position, use in uses.items()]])
+    def _labels(self, name: str, display: str) -> dict[Any, str]:
+        if self._is_stata:
+            labels = self._described.value_labels.get(self._described.variable_to_label.get(name), {})
+            return dict(zip(labels, self.text([*labels.values()]).to_pylist(), strict=True))
+        return {} if _sas_unit(display) else self._catalogue.get(_sas_format_name(display), {})
 
-    def top(position: int) -> list[str]:
-        values = load(usecols=[names[position]], row_limit=SAMPLE_ROWS)[0].iloc[:, 0]
-        return as_text(column(position, "spare", values))
-
-    return Sheet(text(names).to_pylist(), read, top)
+    @cached_property
+    def _catalogue(self) -> dict[str, dict[Any, str]]:
+        """SAS keeps value labels in a file of their own, beside the data."""
+        beside = {file.name.lower(): file for file in self._path.parent.iterdir()}
+        for name in (f"{self._path.stem}.sas7bcat".lower(), "formats.sas7bcat"):
+            if name in beside:
+                label_sets = self._library.read_sas7bcat(str(beside[name]))[1].value_labels
+                return {_sas_format_name(name): labels for name, labels in label_sets.items()}
+        return {}
 
 
 def _stata_times(numbers: Floats, display: str, use: Use, position: int) -> pa.Array | None:
@@ -140,16 +155,6 @@ def _sas_times(numbers: Floats, display: str) -> pa.Array | None:
         case "clock":
             return durations(numbers)
     return None
-
-
-def _sas_catalogue(pyreadstat: Any, path: Path) -> dict[str, dict[Any, str]]:
-    """SAS keeps value labels in a file of their own, beside the data."""
-    for name in (f"{path.stem}.sas7bcat".lower(), "formats.sas7bcat"):
-        for catalogue in path.parent.iterdir():
-            if catalogue.name.lower() == name:
-                label_sets = pyreadstat.read_sas7bcat(str(catalogue))[1].value_labels
-                return {_sas_format_name(name): labels for name, labels in label_sets.items()}
-    return {}
 
 
 def _own_labels(numbers: Floats) -> dict[float, str]:

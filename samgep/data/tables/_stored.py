@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -66,6 +65,8 @@ def _from_decimal(distinct: pa.Array, use: Use) -> pa.Array:
 
 def labelled(cells: pa.Array, labels: Mapping[Any, str], use: Use) -> pa.Array:
     """Values with the labels of Stata, SAS or R's haven. The use decides which of the two is meant."""
+    if not labels or (pa.types.is_string(cells.type) and use not in ("auto", "spare")):
+        return cells
     if pa.types.is_floating(cells.type):
         cells = _cells.null_where(cells, pc.is_nan(cells))
     present = pc.unique(cells).drop_null().to_pylist()
@@ -85,4 +86,4 @@ def labelled(cells: pa.Array, labels: Mapping[Any, str], use: Use) -> pa.Array:
 
 
 def _all_dates(names: pa.Array) -> bool:
-    return all(are_dates(names[i : i + 1]) for i in np.unique([0, len(names) // 2, len(names) - 1]))
+    return all(are_dates(names[i : i + 1]) for i in range(len(names)))

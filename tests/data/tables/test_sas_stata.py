@@ -68,15 +68,21 @@ def test_value_labels_or_values_as_the_column_is_used(tmp_path):
 
 
 def test_sas_labels_come_from_the_catalogue_beside_the_file(tmp_path, monkeypatch):
-    frame = pd.DataFrame({"arm": [2.0, 1, 3], "dose": [2.0, 1, 3]})
-    pyreadstat.write_xport(frame, str(tmp_path / "t.xpt"), variable_format={"arm": "ARMF.", "dose": "8.2"})
+    frame = pd.DataFrame({"arm": [2.0, 1, 3], "dose": [2.0, 1, 3], "sex": list("121")}).astype(
+        {"sex": object}
+    )
+    pyreadstat.write_xport(
+        frame, str(tmp_path / "t.xpt"), variable_format={"arm": "ARMF.", "dose": "8.2", "sex": "$SEX."}
+    )
     table = read_table(tmp_path / "t.xpt", {"arm": "auto", "dose": "auto"})
     assert table["arm"].cat.categories.tolist() == ["1", "2", "3"] and table["dose"].dtype == float
     # Only SAS can write a catalogue.
     (tmp_path / "FORMATS.sas7bcat").touch()
-    catalogue = SimpleNamespace(value_labels={"ARMF": {1.0: "placebo", 2.0: "b", 3.0: "a"}})
+    catalogue = SimpleNamespace(
+        value_labels={"ARMF": {1.0: "placebo", 2.0: "b", 3.0: "a"}, "$SEX.": {"1": "m", "2": "f"}}
+    )
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalogue))
-    assert read_table(tmp_path / "t.xpt")["arm"].tolist() == ["b", "placebo", "a"]
+    assert read_table(tmp_path / "t.xpt").iloc[1].tolist() == ["placebo", 1, "f"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

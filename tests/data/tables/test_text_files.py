@@ -28,6 +28,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(_delimited, "_SCAN_BYTES", 500)
     monkeypatch.setattr(_delimited_rows, "_LEAST_BLOCK_BYTES", 500)
     monkeypatch.setattr(_delimited_rows, "_BLOCK_BYTES_A_COLUMN", 1)
+    monkeypatch.setattr(_delimited_rows, "_MOST_BYTES_AT_ONCE", 500)
     monkeypatch.setattr(_sheet, "CHUNK_ROWS", 200)
 
 

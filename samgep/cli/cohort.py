@@ -65,7 +65,7 @@ def command(
         ),
     ] = None,
     cohort_id: Annotated[
-        str | None, _option(_FOLLOW_UP, "The cohort_definition_id to keep, if the table has several.")
+        str | None, _option(_FOLLOW_UP, "The cohort_definition_id to keep, of that table or the CDM's own.")
     ] = None,
     features: Annotated[
         Path | None,

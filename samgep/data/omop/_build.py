@@ -61,7 +61,7 @@ def cohort_from_omop(
             their index date, and other patients are left out.
         washout: The days of observation that must come before that event.
         follow_up: In place of `index`, the patients to keep, each with a start and perhaps an end.
-        cohort_id: Which `cohort_definition_id` to keep, if `follow_up` has several.
+        cohort_id: Which `cohort_definition_id` to keep, of `follow_up` or else of the CDM's `cohort` table.
         start: The study's first date.
         end: The study's last date.
         covariates: Columns of `follow_up`, or `age`, `sex` and, with `index`, `index_event`.
@@ -91,7 +91,9 @@ def cohort_from_omop(
         array([[0.],
                [1.]])
     """
-    _refuse_contradictions(index, washout, follow_up, features, descendants)
+    _refuse_contradictions(
+        index, washout, cohort_id if follow_up is None else follow_up, features, descendants
+    )
     length = Period.parse(period, dated=True)
     ids = patient_columns(patient, follow_up=follow_up, review=review)
     plan = Plan(
@@ -101,7 +103,7 @@ def cohort_from_omop(
         end=end,
         covariates=covariates,
         exits=exits,
-        cohort_id=cohort_id,
+        cohort_id=None if follow_up is None else cohort_id,
         min_patients=min_patients,
         review=review,
         review_date=review_date,
@@ -111,6 +113,8 @@ def cohort_from_omop(
     entry, counted = (None if s is None else read_concept_set(s, descendants) for s in (index, features))
     with connect() as database:
         omop = Omop(database, cdm)
+        if cohort_id is not None and follow_up is None:
+            plan.follow_up, plan.cohort_id = _people.cohort_table(omop), cohort_id
         return plan.build(_read_records(omop, plan, not length.whole_days, entry, washout, counted), length)
 
 
@@ -118,7 +122,7 @@ def _refuse_contradictions(
     index: Any, washout: float, follow_up: Any, features: Any, descendants: bool
 ) -> None:
     if index is not None and follow_up is not None:
-        raise InputError("Index dates come from a concept set or from a follow-up table, not both.")
+        raise InputError("Index dates come from a concept set or from a table of patients, not both.")
     if isinstance(washout, str) or not washout >= 0:
         raise InputError(f"The washout is a number of days, 0 or more, not {washout!r}.")
     if washout and index is None:
@@ -138,6 +142,7 @@ def _read_records(
     """`entry` and `counted` are the items of the index and the features. Index dates go into the `plan`."""
     dropped = plan.dropped
     dropped.add_named("files", "not quite named as an OMOP table", omop.near_misses(_TABLES))
+    dropped.add_named("files", "empty", omop.empty_files(_TABLES))
     vocabulary = Vocabulary(omop, dropped)
     lists = [items for items in (entry, counted) if items is not None]
     rows = omop.events(timed=timed, details=needed_details(*lists) if lists else ())

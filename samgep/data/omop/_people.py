@@ -32,6 +32,12 @@ def observation_periods(omop: Omop, dropped: Dropped) -> pd.DataFrame | None:
     return spans[known]
 
 
+def cohort_table(omop: Omop) -> pd.DataFrame:
+    """The cohorts that ATLAS has generated, as a follow-up table."""
+    columns: Columns = {"cohort_definition_id": "id", "subject_id": "id", "cohort_start_date": "time"}
+    return omop.table("cohort", columns, {"cohort_end_date": "time"}).df()
+
+
 def deaths(omop: Omop, observed: pd.DataFrame | None, timed: bool, dropped: Dropped) -> pd.DataFrame | None:
     """Each `patient`'s `time` of death, from the death table or, in CDM 6, from the person table."""
     if omop.has("death"):

@@ -11,7 +11,7 @@ from samgep._errors import InputError, listed
 from samgep._files import StrPath
 from samgep.data.events import load
 from samgep.data.omop._database_file import DatabaseFile
-from samgep.data.tables import Columns, Kind, Name, Reader
+from samgep.data.tables import Columns, Kind, Name, Reader, Sheet
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -31,6 +31,7 @@ _TYPICAL_TABLES = (*EVENT_TABLES, "person", "observation_period", "concept", "co
 # An export's prefix, as in 2b_concept or cdm.concept; then the table; then a part number.
 _FILE = r"(?:(?:\d\w?|cdm|omop)[_-]|[\w -]+\.)?{}(?:[_.-]\d+)?"
 _FILE += r"(?:\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz|zip))?|(?:\.snappy)?\.parquet|\.sas7bdat|\.rds|)"
+_TEXT_PART = re.compile(r"[^._].*\.[ct]sv(\.gz)?", re.IGNORECASE)
 _LIKENESS = 0.9  # of a misspelt table's name, as difflib measures it
 
 
@@ -67,7 +68,9 @@ class Omop:
             raise InputError(f"There is no folder or file {self.path}.")
         [(scratch,)] = database.sql("SELECT current_setting('temp_directory')").fetchall()
         self._file = None if self.path.is_dir() else DatabaseFile(self.path, Path(scratch))
-        self._entries = sorted(self._file.tables if self._file else (e.name for e in self.path.iterdir()))
+        self._entries = sorted(
+            self._file.tables if self._file else (entry.name for entry in _filled(self.path))
+        )
 
     def has(self, table: str) -> bool:
         return bool(_named(table, self._entries))
@@ -81,7 +84,7 @@ class Omop:
         copies = {re.sub(r"(?<=[_.-])\d+(?=\.|$)", "#", part) for part in parts}
         if len(copies) > 1 and not table.startswith("concept"):
             raise InputError(f"{self.path} has the {table} table more than once: {listed(parts)}. Keep one.")
-        sources = (self._file.open(part) if self._file else self.path / part for part in parts)
+        sources = (source for part in parts for source in self._sources(part))
         loaded = [self._load(Reader(source, columns, optional or {})) for source in sources]
         names = dict.fromkeys(name for rows in loaded for name in rows.columns)
         return _stacked(rows.select(", ".join(or_null(rows, name) for name in names)) for rows in loaded)
@@ -150,6 +153,19 @@ class Omop:
             )
         ]
 
+    def empty_files(self, tables: Sequence[str]) -> list[str]:
+        """The files of these tables that have no bytes, and so go unread."""
+        empty = set() if self._file else {entry.name for entry in self.path.iterdir()} - {*self._entries}
+        return sorted(name for table in tables for name in _named(table, empty))
+
+    def _sources(self, entry: str) -> Sequence[Path | tuple[str, Sheet]]:
+        if self._file:
+            return [self._file.open(entry)]
+        path = self.path / entry
+        # The reader takes a folder for Parquet, but Spark and BigQuery also write folders of CSV parts.
+        texts = [part for part in _filled(path) if _TEXT_PART.fullmatch(part.name)] if path.is_dir() else []
+        return sorted(texts) or [path]
+
     def _load(self, reader: Reader) -> "DuckDBPyRelation":
         rows = load(self.database, reader)
         for name, sql_type in zip(rows.columns, rows.types, strict=True):
@@ -161,6 +177,11 @@ class Omop:
 def or_null(rows: "DuckDBPyRelation", name: str) -> str:
     """SQL for an optional column."""
     return f'"{name}"' if name in rows.columns else f'NULL::VARCHAR AS "{name}"'
+
+
+def _filled(folder: Path) -> list[Path]:
+    """Exports write a table without rows as a file without a header."""
+    return [entry for entry in folder.iterdir() if not entry.is_file() or entry.stat().st_size]
 
 
 def _named(table: str, entries: Iterable[str]) -> list[str]:

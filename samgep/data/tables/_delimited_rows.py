@@ -138,7 +138,7 @@ class Layout:
                 pass
             number, line = self.first_row + skipped, reader.line_num
             while True:
-                rows = []
+                rows: list[list[str]] = []
                 for row in islice(reader, chunk_rows(len(self.names) * _PYTHON_CELLS_COST)):
                     if reader.line_num > line + 1:
                         self._refuse_swallowed_rows(row, number + len(rows))

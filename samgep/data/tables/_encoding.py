@@ -24,6 +24,6 @@ def decoded(cells: pa.Array, encoding: str | None = None) -> pa.Array:
     def decode(distinct: pa.Array) -> pa.Array:
         values = distinct.to_pylist()
         codec = encoding or encoding_of(b"\n".join(values))
-        return pa.array([value.decode(codec) for value in values], pa.string())
+        return pa.array([value.decode(codec, "replace") for value in values], pa.string())
 
     return by_distinct(cells, decode)

@@ -107,10 +107,11 @@ def _refuse_unknown_values(position: int, cells: list[str], use: Use, first_row:
 
 def _refuse_half_converted(columns: Mapping[int, Sequence[Any]], first_row: int) -> None:
     """Given dates in the other order of day and month, Excel swaps those that it can, and leaves the rest."""
-    converted = [cell for cells in columns.values() for cell in cells if isinstance(cell, date)]
-    if all(cell.day == cell.month for cell in converted) or any(cell.day > _MONTHS for cell in converted):
-        return
+    converted = {i: [cell for cell in cells if isinstance(cell, date)] for i, cells in columns.items()}
     for position, cells in columns.items():
+        dates = converted[position] or [cell for others in converted.values() for cell in others]
+        if all(cell.day == cell.month for cell in dates) or any(cell.day > _MONTHS for cell in dates):
+            continue
         for row, cell in enumerate(cells, first_row):
             found = _DAY_AND_MONTH.match(cell) if isinstance(cell, str) else None
             if found and max(int(found[1]), int(found[2])) > _MONTHS:

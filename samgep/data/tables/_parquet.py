@@ -111,8 +111,10 @@ class _Table:
             same = self._schemas and schema.equals(self._schemas[-1])
             self._schemas.append(self._schemas[-1] if same else schema)
         self._distinct = list({id(schema): schema for schema in self._schemas}.values())
-        stored = [name for schema in self._distinct for name in schema.names]
-        self.names = list(dict.fromkeys([*stored, *(key for part in parts for key, _ in part.partition)]))
+        first = self._schemas[0].names
+        later = [name for schema in self._distinct[1:] for name in schema.names]
+        later += [key for part in parts for key, _ in part.partition]
+        self.names = [*first, *list(dict.fromkeys([*first, *later]))[len({*first}) :]]
         # Parquet itself keeps only categories that are text.
         described = (self._schemas[0].pandas_metadata or {}).get("columns", ())
         self._categorical = {item["field_name"] for item in described if item["pandas_type"] == "categorical"}
@@ -136,7 +138,10 @@ class _Table:
     def _batches(self, columns: dict[str, Use]) -> Iterator[pa.RecordBatch]:
         n_rows = chunk_rows(len(columns))
         mixed = self._mixed_types(columns)
-        partitions = {name: self._partition(name, use) for name, use in columns.items()}
+        everywhere = set.intersection(*({*schema.names} for schema in self._distinct))
+        partitions = {
+            name: self._partition(name, use) for name, use in columns.items() if name not in everywhere
+        }
 
         def pieces() -> Iterator[pa.RecordBatch]:
             for number, (part, schema) in enumerate(zip(self._parts, self._schemas, strict=True)):
@@ -158,10 +163,8 @@ class _Table:
 
         return pieces() if len(self._parts) == 1 else gathered(pieces(), n_rows // 2)
 
-    def _partition(self, name: str, use: Use) -> pa.Array | None:
+    def _partition(self, name: str, use: Use) -> pa.Array:
         """Each part's value of a column that its folder gives."""
-        if all(schema.get_field_index(name) >= 0 for schema in self._distinct):
-            return None
         text = pa.array([dict(part.partition).get(name) for part in self._parts], pa.string())
         return _cells.infer(text, ".") if use in ("auto", "spare") and text.null_count < len(text) else text
 

@@ -61,7 +61,7 @@ class _Object:
         ]
 
     def _pairs(self, node: Any) -> dict[str, "_Object"]:
-        pairs = {}
+        pairs: dict[str, _Object] = {}
         while node is not None and node.info.type.name == "LIST":
             symbol = node.tag and (node.tag.referenced_object or node.tag)
             name = symbol.value.value.decode(errors="replace") if symbol else str(len(pairs))
@@ -138,7 +138,7 @@ def _columns(name: str, item: _Object) -> Iterator[tuple[str, _Object, slice]]:
     elif "dim" in item.attributes and len(item.attributes["dim"].node.value) == 2:
         n_rows, n_columns = map(int, item.attributes["dim"].node.value)
         given = [names.text().to_pylist() for names in _dimension_names(item)[1:] if names.type == "STR"]
-        for i, inner in enumerate(given[0] if given else range(1, n_columns + 1)):
+        for i, inner in enumerate(given[0] if given else map(str, range(1, n_columns + 1))):
             whole_name = name if name and n_columns == 1 else f"{prefix}{inner}"
             yield whole_name, item, slice(i * n_rows, (i + 1) * n_rows)
     else:

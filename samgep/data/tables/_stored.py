@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from samgep.data.tables import _cells
-from samgep.data.tables._encoding import decoded
 from samgep.data.tables._sheet import Use
 from samgep.data.tables._times import are_dates
 
-_UUID_BYTES = pa.binary(16)
+_UUID_BYTES = 16
 _TEXT = (pa.large_string(), pa.string_view(), pa.null())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -28,10 +27,10 @@ def plain(cells: pa.Array, use: Use) -> pa.Array:
         return _categories(levels, cells.indices, kind.ordered) if free else levels.take(cells.indices)
     if kind in _TEXT:
         return cells.cast(pa.string())
-    if kind == _UUID_BYTES:
-        return _cells.by_distinct(cells, lambda ids: pa.array(map(_uuid, ids.to_pylist()), pa.string()))
     if kind in _BYTES or (pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind)):
-        return cells if use == "spare" else decoded(cells.cast(pa.binary()))
+        return _cells.by_distinct(
+            cells, lambda values: pa.array(map(_spelled, values.to_pylist()), pa.string())
+        )
     if pa.types.is_decimal(kind):
         return _cells.by_distinct(cells, lambda distinct: _from_decimal(distinct, use))
     if pa.types.is_float16(kind):
@@ -42,9 +41,12 @@ def plain(cells: pa.Array, use: Use) -> pa.Array:
     return cells
 
 
-def _uuid(value: bytes) -> str:
-    # Sixteen characters of text are stored in the same way.
-    return value.decode() if value.isascii() and value.decode().isprintable() else str(uuid.UUID(bytes=value))
+def _spelled(value: bytes) -> str:
+    """Some programs store text as bytes. Other bytes are a UUID or a hash."""
+    text = value.decode(errors="surrogateescape")
+    if "".join(text.split()).isprintable():
+        return text
+    return str(uuid.UUID(bytes=value)) if len(value) == _UUID_BYTES else value.hex()
 
 
 def _categories(levels: pa.Array, indices: pa.Array, ordered: bool) -> pa.Array:

@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+import time
 
 import duckdb
 import pandas as pd
@@ -48,3 +50,25 @@ def test_another_kind_of_database_is_named(tmp_path):
     (tmp_path / "cdm.db").write_bytes(b"SQLite format 3\0" + bytes(5000))
     with pytest.raises(InputError, match="not a DuckDB file"):
         cohort_from_omop(tmp_path / "cdm.db")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_killed_program_leaves_no_scratch_files(tmp_path):
+    spill = """if True:
+        from samgep.data import connect
+        with connect() as database:
+            database.execute("SET memory_limit = '8MB'; SET threads = 1")
+            database.execute("CREATE TABLE events AS SELECT hash(range) FROM range(2000000)")
+            print(flush=True)
+            input()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        [sys.executable, "-c", spill], env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes
+    ) as run:
+        run.stdout.readline()
+        assert list(tmp_path.glob("*/*"))
+        run.kill()
+    deadline = time.monotonic() + 30
+    while list(tmp_path.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not list(tmp_path.iterdir())

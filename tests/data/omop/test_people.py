@@ -59,6 +59,18 @@ def test_a_cohort_table_is_one_cohort_cut_to_the_observation_periods(make_cdm):
     members = members.assign(cohortEndDate="2020-12-31")
     cohort = cohort_from_omop(cdm, follow_up=members, cohort_id=7, covariates=["age"])
     assert cohort.time.tolist() == [0, 1, 4] and cohort.baseline["age"].tolist() == [70]
+    members.to_csv(cdm / "cohort.csv", index=False)
+    assert cohort_from_omop(cdm, cohort_id=8).time.tolist() == [0, 1, 4]
+
+
+def test_a_folder_of_csv_parts_and_an_empty_file(make_cdm):
+    cdm = make_cdm(death="")
+    (cdm / "drug_exposure").mkdir()
+    for name in ("part-0.csv", "part-1.csv", ".part-1.csv"):
+        (cdm / "drug_exposure" / name).write_text((cdm / "drug_exposure.csv").read_text())
+    (cdm / "drug_exposure.csv").unlink()
+    cohort = cohort_from_omop(cdm, features=[21])
+    assert cohort.counts.sum() == 64 and "empty ('death.csv')" in cohort.summary()
 
 
 def test_cdm_6_has_deaths_in_the_person_table(make_cdm):

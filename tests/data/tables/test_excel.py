@@ -80,6 +80,9 @@ def test_half_converted_dates_are_refused(workbook, text):
         read_table(workbook([["patient", "date"], [1, FEBRUARY], [2, text]]), REVIEW)
     with pytest.raises(InputError, match=r"'end', row 2: .* mix with date cells"):
         read_table(workbook([["date", "end"], [FEBRUARY, text]]), {"date": "time", "end": "time"})
+    typed_in = datetime(2020, 12, 31)
+    with pytest.raises(InputError, match="mix with date cells"):
+        read_table(workbook([["date", "end"], [FEBRUARY, typed_in], [text]]), {"date": "time", "end": "time"})
 
 
 @pytest.mark.parametrize(("cell", "text"), [(datetime(2020, 2, 20), "25/01/2020"), (FEBRUARY, "2020-01-25")])

@@ -7,7 +7,8 @@ from samgep.data.cohort._observation import Observation, row_events, that_vary
 from samgep.data.cohort._periods import DATES, DAY, DAYS_PER_YEAR, INSTANT, Moments, Period, midnight
 from samgep.data.cohort._placeholders import DOUBTFUL, EARLIEST, LATEST, placeholders
 from samgep.data.cohort._read_cohort import read_cohort
-from samgep.data.cohort._ties import by_patient, ranges, tied
+from samgep.data.cohort._searching import by_patient, ranges
+from samgep.data.cohort._ties import tied
 from samgep.data.cohort._timeline import Timeline
 
 __all__ = [

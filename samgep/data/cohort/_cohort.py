@@ -1,7 +1,6 @@
 """The checked, sorted form of a table with one row per patient and period."""
 
 import copy
-import hashlib
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -17,6 +16,7 @@ from samgep._files import StrPath
 from samgep.data.cohort import _from_table, _write
 from samgep.data.cohort._cohort_columns import Rows, feature_names
 from samgep.data.cohort._dates import follow_up_of
+from samgep.data.cohort._fingerprint import fingerprint_of
 from samgep.data.cohort._observation import Observation
 from samgep.data.cohort._periods import DATES, Moments
 from samgep.data.cohort._timeline import Timeline, timeline_of
@@ -225,16 +225,7 @@ class Cohort:
         The facts that do not fit those columns come last, in columns that start with `samgep_`.
         `Cohort(frame)` reads them back, also after rows were filtered or sorted, or labels edited.
         """
-        position, index = np.argsort(self._order), self._keys.index
-        leading = {name: cells[position] for name, cells in _write.leading_columns(self).items()}
-        facts = {
-            name: pd.Series(cells[position], index, float if cells.dtype == float else object)
-            for name, cells in _write.fact_columns(self).items()
-        }
-        counts = pd.DataFrame(self.counts[position].toarray(), index, list(self.features))
-        return pd.concat(
-            [self._keys, pd.DataFrame(leading, index), counts, pd.DataFrame(facts, index)], axis=1
-        )
+        return _write.as_frame(self, self._keys, np.argsort(self._order))
 
     def write(self, path: StrPath) -> None:
         """Write the table that `read_cohort` and the commands read, as Parquet, TSV or CSV by its ending."""
@@ -314,22 +305,7 @@ class Cohort:
 
     def fingerprint(self) -> str:
         """A hash of the content, whatever the order of the input's rows and columns."""
-        digest = hashlib.sha1(repr((self.features, self.phenotype)).encode(), usedforsecurity=False)
-        tables = [pd.DataFrame({"patient": self.patients}), self.baseline, self.review_log]
-        if (observation := self.observation) is not None:
-            digest.update(str(observation.period).encode())
-            tables += [observation.patients, observation.pieces, observation.varying, observation.events]
-        for table in tables:
-            if table is not None and table.size:
-                digest.update(
-                    pd.util.hash_pandas_object(table.sort_index(axis=1), index=False).to_numpy().tobytes()
-                )
-        counts = self.counts if self.counts.has_sorted_indices else self.counts.sorted_indices()
-        arrays = (self.offsets, self.time, self.labels, self.chart_labels, self.utilization)
-        for array in (*arrays, counts.indptr, counts.indices):
-            digest.update(b"none" if array is None else np.nan_to_num(array.astype(np.float64), nan=-1).data)
-        digest.update(np.ascontiguousarray(counts.data).data)
-        return digest.hexdigest()
+        return fingerprint_of(self)
 
     def describe_row(self, row: int) -> str:
         """Name a sorted row as the user knows it, for a message."""

@@ -37,8 +37,8 @@ def observation_columns(observation: Observation, row_patient: Ints, labels: Flo
     start, stop = observation.row_bounds()
     index = patients["index"].to_numpy()
     if observation.period.dated:
-        unit = "D" if (index == midnight(index)).all() else "us"
-        index = _text(np.datetime_as_string(index, unit), np.arange(len(index)))
+        whole_days = (index == midnight(index)).all()
+        index = _text(np.datetime_as_string(index, "D" if whole_days else "us"), np.arange(len(index)))
     inferred = patients["inferred_start"].to_numpy() + 2 * patients["inferred_end"].to_numpy() - 1
     is_last = np.diff(row_patient, append=-1) != 0
     events = observation.events
@@ -62,7 +62,7 @@ def _split_rows(observation: Observation) -> tuple[pd.Series, list[list[Any]]]:
     pieces = observation.pieces[observation.pieces["row"].duplicated(keep=False)]
     varying = observation.varying.loc[pieces.index]
     changes = varying.groupby(pieces["row"]).transform("nunique") > 1 if varying.size else varying
-    lines = [
+    lines: list[list[Any]] = [
         [_short(start), _short(stop), {}] for start, stop in zip(pieces["start"], pieces["stop"], strict=True)
     ]
     for name, values in varying.items():
@@ -145,5 +145,5 @@ def _text(texts: Any, positions: Ints) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(codes, -1)[positions], pd.Index(distinct, dtype=object))
 
 
-def _short(number: float | Floats) -> float:
+def _short(number: float) -> float:
     return int(number) if number % 1 == 0 else float(number)

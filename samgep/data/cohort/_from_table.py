@@ -73,10 +73,10 @@ def find_layout(
     refuse_lost_facts(present, study)
     recorded = find_columns(frame, list(study.covariates), required=False)
     others = {*keys, *labels, *used, *(() if features is None else features)}
-    covariates = list(dict.fromkeys([*(name for name in recorded if name not in others), *named]))
+    describing = list(dict.fromkeys([*(name for name in recorded if name not in others), *named]))
     chart_label = [name for name in find_columns(frame, [facts.CHART_LABEL], False) if name not in given]
     row_names = [] if features is not None else _row_names(frame)
-    return Layout(keys, labels, chart_label, used, covariates, present, row_names, study)
+    return Layout(keys, labels, chart_label, used, describing, present, row_names, study)
 
 
 def _row_names(frame: pd.DataFrame) -> list[Hashable]:

@@ -45,7 +45,7 @@ def refuse_non_features(
     named = np.array([bool(_ID_NAME.fullmatch(name) or _DATE_NAME.fullmatch(name)) for name in names], bool)
     suspects = np.flatnonzero((filled >= _NEARLY_ALL * len(labels) - np.bincount(row_patient)[0]) | named)
     columns = counts[:, suspects].tocsc()
-    for position, column in enumerate(suspects):
+    for position, column in enumerate(suspects.tolist()):
         values = columns[:, [position]].toarray().ravel()
         if kind := _id_or_date(names[column], values, row_patient):
             raise InputError(

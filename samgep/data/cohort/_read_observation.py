@@ -12,8 +12,8 @@ from samgep.data.cohort import _fact_columns as facts
 from samgep.data.cohort._cohort_columns import Rows
 from samgep.data.cohort._observation import Observation, row_events, that_vary
 from samgep.data.cohort._periods import DATES, Moments, Period
+from samgep.data.cohort._searching import ranges
 from samgep.data.cohort._study import Study, restore_covariate
-from samgep.data.cohort._ties import ranges
 from samgep.data.tables import read_table
 
 _SLACK = 0.15  # of a period: calendar months stray this little from their mean length

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Floats, Ints
+from samgep._arrays import Floats
 
 TOLERANCE = 1.5e-8  # of one step; R's survival package uses the same figure
 _LAST_DIGITS = 1e-14  # of the largest time: text files keep 15 digits
@@ -15,17 +15,3 @@ def tied(times: Floats, step: float = 1.0) -> Floats:
     tolerance = max(TOLERANCE * step, _LAST_DIGITS * np.abs(distinct).max(initial=0))
     opens = np.diff(distinct, prepend=-np.inf) > tolerance
     return times if opens.all() else distinct[opens][np.cumsum(opens) - 1][codes]
-
-
-def by_patient(patients: Ints, times: Floats) -> np.ndarray:
-    """Keys for `searchsorted` that order by patient, then time, as NumPy orders complex numbers."""
-    keys = np.empty(len(patients), complex)
-    keys.real, keys.imag = patients, times
-    return keys
-
-
-def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
-    """Every position in each range `first:stop`, and the range that it came from."""
-    sizes = np.maximum(stop - first, 0)
-    source = np.repeat(np.arange(len(sizes)), sizes)
-    return first[source] + np.arange(len(source)) - (np.cumsum(sizes) - sizes)[source], source

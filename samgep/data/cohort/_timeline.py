@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from samgep._arrays import Bools, Floats, Ints
 from samgep.data.cohort._observation import Observation, row_events
 from samgep.data.cohort._periods import DATES, DAYS_PER_YEAR
-from samgep.data.cohort._ties import TOLERANCE, by_patient, tied
+from samgep.data.cohort._searching import by_patient
+from samgep.data.cohort._ties import TOLERANCE, tied
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ def timeline_of(
         events=events,
         row_start=row_start,
         row_stop=row_stop,
-        person_time=np.bincount(pieces["row"], pieces["stop"] - pieces["start"]),
+        person_time=np.bincount(pieces["row"], pieces["stop"] - pieces["start"]).astype(float),
         exit=np.where(patients["died"], "death", "censored"),
         origin=tied(origin / period.mean_length),
         inferred_start=patients["inferred_start"].to_numpy(),
@@ -178,11 +179,12 @@ def _episodes(
     first, last = row[opens], row[closes]
     follows_a_row = (first > 0) & (row_patient[first - 1] == patient[opens])
     start_known = dated[opens] & ~(follows_a_row & (start[opens] < row_start[first]))
+    ends = np.where(dated[closes], np.minimum(end[closes], row_stop[last]), placed[last])
     return pd.DataFrame(
         {
             "patient": patient[opens],
-            "start": np.where(start_known, start[opens], placed[first]),
-            "end": np.where(dated[closes], np.minimum(end[closes], row_stop[last]), placed[last]),
+            "start": np.where(start_known, start[opens], np.minimum(placed[first], ends)),
+            "end": ends,
             "dated": start_known,
         }
     )
@@ -197,6 +199,8 @@ def _within(spans: pd.DataFrame, events: pd.DataFrame, index_day: float) -> pd.D
     outside, dated = (start > entry) & (start > closing[span]), events["dated"].to_numpy()
     following = np.minimum(span + 1, len(owner) - 1)
     resumed = np.minimum(np.floor(opening[following]) + 1, closing[following])
+    end = events["end"].to_numpy()
+    resumed = np.where(end > opening[following], np.minimum(resumed, end), resumed)
     # An undated event was put at the end of its period, which may reach into a gap.
     moved = np.where(dated & (owner[following] == patient) & (following > span), resumed, closing[span])
     start, dated = np.where(outside, moved, np.maximum(start, entry)), dated & ~outside
@@ -204,7 +208,7 @@ def _within(spans: pd.DataFrame, events: pd.DataFrame, index_day: float) -> pd.D
         {
             "patient": patient,
             "start": start,
-            "end": np.maximum(events["end"].to_numpy(), start),
+            "end": np.maximum(end, start),
             "prevalent": dated & (start <= np.maximum(entry, index_day + TOLERANCE)),
             "dated": dated,
         }

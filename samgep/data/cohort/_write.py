@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from samgep._arrays import Ints
 from samgep._files import StrPath
 from samgep._progress import track
 from samgep.data.cohort import _fact_columns as facts
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 PART_CELLS = 32_000_000
 
 
-def leading_columns(cohort: "Cohort") -> dict[str, Any]:
+def _leading_columns(cohort: "Cohort") -> dict[str, Any]:
     """Labels, utilization and covariates, in the cohort's row order."""
     columns: dict[str, Any] = {"label": cohort.labels}
     if cohort.chart_labels is not None:
@@ -33,7 +34,7 @@ def leading_columns(cohort: "Cohort") -> dict[str, Any]:
     return columns
 
 
-def fact_columns(cohort: "Cohort") -> dict[str, Any]:
+def _fact_columns(cohort: "Cohort") -> dict[str, Any]:
     """The `samgep_` columns, in the cohort's row order. A table with nothing more to say has none."""
     columns: dict[str, Any] = {}
     covariates = dict(cohort.baseline.items())
@@ -66,10 +67,23 @@ def _filled(cells: Any) -> Any:
     return cells.add_categories(facts.NOTHING).fillna(facts.NOTHING)
 
 
+def as_frame(cohort: "Cohort", keys: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    """`keys` has the patient and time of each row of the input, and `rows` its place in the cohort."""
+    index = keys.index
+    leading = {name: cells[rows] for name, cells in _leading_columns(cohort).items()}
+    # As objects, the rows share each long text; a column of strings would copy it.
+    trailing = {
+        name: pd.Series(cells[rows], index, float if cells.dtype == float else object)
+        for name, cells in _fact_columns(cohort).items()
+    }
+    counts = pd.DataFrame(cohort.counts[rows].toarray(), index, list(cohort.features))
+    return pd.concat([keys, pd.DataFrame(leading, index), counts, pd.DataFrame(trailing, index)], axis=1)
+
+
 def write_cohort(cohort: "Cohort", keys: pd.DataFrame, path: StrPath) -> None:
     """`keys` has each sorted row's patient and time."""
-    leading = pd.DataFrame({**{name: keys[name].array for name in keys}, **leading_columns(cohort)})
-    trailing = pd.DataFrame(fact_columns(cohort), index=leading.index)
+    leading = pd.DataFrame({**{name: keys[name].array for name in keys}, **_leading_columns(cohort)})
+    trailing = pd.DataFrame(_fact_columns(cohort), index=leading.index)
     before, after = ([to_arrow(values) for _, values in part.items()] for part in (leading, trailing))
     values = cohort.counts.data
     whole = np.abs(values).max(initial=0) < 2**31 and (values == values.astype(np.int32)).all()

@@ -15,7 +15,7 @@ from samgep.data.events._listed_spans import read_patient_rows, refuse_rows
 from samgep.data.events._redcap import with_form_status
 from samgep.data.events._reviewers import one_reading
 from samgep.data.events._sheet_columns import refuse_other_meanings
-from samgep.data.tables import Reader, Renamed, Source, fold
+from samgep.data.tables import Kind, Reader, Renamed, Source, fold
 
 _START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
 _END = ("end", "end_date", "episode_end", "stop", "stop_date")
@@ -69,7 +69,8 @@ def read_sheet(
     dropped: Dropped,
 ) -> Sheet:
     """A row without a date says "reviewed, no event", unless the sheet has a column for saying so."""
-    required, optional = {patient_names(patient): "id"}, dict(_COLUMNS)
+    required: dict[Any, Kind] = {patient_names(patient): "id"}
+    optional = dict(_COLUMNS)
     if date is not None:
         required[Renamed("start", (date,))] = optional.pop(_START)
     reader = Reader(source, required, optional)

@@ -62,8 +62,10 @@ def accuracy(analysis: Analysis, seed: int | None, show_ids: bool) -> Accuracy:
         .dropna(subset="estimate")
     )
     text = {
-        str(name): percent(*row) if str(name).endswith(tuple(_CALLS)) else interval(*row, decimals=3)
-        for name, row in zip(found.index, found[["estimate", "low", "high"]].to_numpy(), strict=True)
+        str(name): percent(estimate, low, high)
+        if str(name).endswith(tuple(_CALLS))
+        else interval(estimate, low, high, 3)
+        for name, estimate, low, high in found[["estimate", "low", "high"]].itertuples()
     }
     scores = [(words, reading, text[name]) for name, (words, reading) in _SCORES.items() if name in text]
     calls = [(words, text.get(name, ""), text.get(f"patient_{name}", "")) for name, words in _CALLS.items()]

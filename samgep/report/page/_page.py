@@ -104,18 +104,18 @@ def write_analysis_report(
             for table in tables
         ]
     details = {} if model is None or summary is None else _model.settings(model, summary)
+    weights = analysis.design.weights
     versions = [*(f"{name} {version(name)}" for name in LIBRARIES), f"Python {platform.python_version()}"]
     page = _template().render(
         opening=_prose.opening(analysis, units, accuracy, occurrences, forests),
         reviewed=reviewed,
+        plain=cohort.timeline is None,
         patients=attempt(partial(_results.patients_table, analysis, groupings[0] if groupings else None)),
         balance=attempt(partial(_results.balance_table, analysis)),
         occurrences=list(zip([None, *groupings], occurrences, strict=False)),
         forests=forests,
         accuracy=accuracy,
-        weighted=np.ptp(analysis.design.weights[analysis.design.weights > 0]) > 1e-9
-        if analysis.design.weights.any()
-        else False,
+        weighted=len(np.unique(weights[weights > 0].round(6))) > 1,
         features=[] if summary is None else _model.main_features(summary, cohort),
         methods=_prose.methods(
             analysis, units, isinstance(accuracy, _model.Accuracy), next(iter(occurrences), None), forests

@@ -11,7 +11,7 @@ from samgep.model import SAMGEP
 from samgep.report._units import Units
 from samgep.report.page._model import Accuracy
 from samgep.report.page._parts import Forest, Problem, attempt
-from samgep.report.page._results import Occurrence, interval_name
+from samgep.report.page._results import Occurrence, interval_name, is_corrected
 
 MOST_EFFECTS_IN_SUMMARY, MOST_ROWS_IN_SUMMARY = 2, 4
 
@@ -64,10 +64,11 @@ def _who(cohort: Cohort, units: Units) -> str:
         ends = cohort.follow_up()
         first, last = ends["start"].min().year, ends["end"].max().year
         sentence += f", in {first}" if first == last else f", from {first} to {last}"
-    deaths = 0 if timeline is None else (timeline.exit == "death").sum()
-    return f"{sentence}." + (
-        f" Death or another competing exit ended follow-up for {deaths:,}." if deaths else ""
-    )
+    if timeline is not None and timeline.inferred:
+        sentence += " (follow-up was inferred from their records)"
+    if timeline is not None and (deaths := (timeline.exit == "death").sum()):
+        sentence += f". Death or another competing exit ended follow-up for {deaths:,}"
+    return f"{sentence}."
 
 
 def _how_accurate(accuracy: Accuracy | Problem) -> str:
@@ -100,17 +101,15 @@ def _findings(analysis: Analysis, units: Units, occurrences: Sequence[Occurrence
         yield f"That share was {'; '.join(f'{share} with {name}' for name, share in groups[time].items())}."
     if whole.rates:
         yield f"There were {_first(whole.rates)} episodes per {units.person_time[0]}."
+    if whole.weighting:
+        yield f"These figures are {whole.weighting}."
     yield f"Brackets hold {interval_name(analysis).replace('CI', 'confidence intervals')}."
-    if _is_corrected(analysis):
+    if is_corrected(analysis):
         yield "They allow for the model's errors."
 
 
 def _first(cells: dict[str, str]) -> str:
     return next(iter(cells.values()))
-
-
-def _is_corrected(analysis: Analysis) -> bool:
-    return analysis.model is not None and not analysis.design.read.all()
 
 
 def methods(
@@ -155,7 +154,7 @@ def methods(
         sentences.append(
             f"We also estimated the following, with errors that are robust by patient: {listed}."
         )
-    if isinstance(whole, Occurrence) and _is_corrected(analysis):
+    if isinstance(whole, Occurrence) and is_corrected(analysis):
         sentences.append(
             "Each estimate is that of the reviewed charts, made more precise by the difference between the "
             "predictions for those charts and for the whole cohort (prediction-powered inference), so its "

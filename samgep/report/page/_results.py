@@ -1,8 +1,9 @@
 """The report's findings: who was studied, how often the phenotype occurred, and the effects."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,24 +17,25 @@ from samgep.report._units import Units, round_step
 from samgep.report.page._parts import Chart, Forest, Problem, Scale, Table, attempt
 
 Times = Sequence[float | str] | None
-Effect = str | pd.DataFrame
+Effect: TypeAlias = str | pd.DataFrame
 _HEADROOM = 1.02
+_STILL_FOLLOWED = 0.1  # of the patients; later, a curve is too uncertain to tabulate unasked
 
 
 @dataclass(frozen=True)
 class Occurrence:
-    """The phenotype in the whole cohort, or in the groups of `by`.
+    """The phenotype in the whole cohort, or in a covariate's groups.
 
     For the opening sentences, `risks` has each column's incidence by each time, and `rates` its rate.
     """
 
-    by: str | None
     charts: list[Chart]
     table: Table
-    totals: Table | None
-    no_rate: str | None
     risks: dict[str, dict[str, str]]
-    rates: dict[str, str]
+    rates: dict[str, str] = field(default_factory=dict)
+    no_rate: str | None = None
+    totals: Table | Problem | None = None
+    weighting: str = ""
 
 
 def patients_table(analysis: Analysis, by: str | None) -> Table:
@@ -56,29 +58,30 @@ def balance_table(analysis: Analysis) -> Table:
 
 def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -> Occurrence:
     """Groups are shown label-corrected only; the whole cohort also by the other two methods."""
-    compare = by is None and analysis.model is not None and not analysis.design.read.all()
-    if analysis.cohort.chart_labels is not None and np.isnan(analysis.cohort.labels).all():
+    cohort, compare = analysis.cohort, by is None and is_corrected(analysis)
+    if cohort.chart_labels is not None and np.isnan(cohort.labels).all():
         shares = _cells(analysis.share_with_event(by, compare=compare), by, percent)
         table = _table(analysis, by, {"Share with an event during follow-up": shares})
-        return Occurrence(by, [], table, None, None, {"during follow-up": shares}, {})
+        return Occurrence([], table, {"during follow-up": shares})
     curves = analysis.cumulative_incidence(by, compare=compare)
-    first = 0.0 if analysis.cohort.timeline and curves["time"].min() <= 1 else curves["time"].min()
+    first = 0.0 if cohort.timeline and curves["time"].min() <= 1 else curves["time"].min()
     ticks = units.ticks(first, curves["time"].max())
-    marks = (
-        _marks(analysis, curves, by, ticks)
-        if times is None
-        else analysis.cumulative_incidence(by, times=times, compare=compare)
-    )
+    charts = [_chart("Patients with a first event", curves, by, first, ticks, units, share=True)]
+    counts = analysis.at_risk(by, times=ticks if len(ticks) else [first])
+    for _, part in _groups(counts, by):
+        charts[0].at_risk.append(
+            list(zip(charts[0].x(part["time"]).tolist(), part["at_risk"].map(cell), strict=True))
+        )
+    if times is None:
+        followed = counts.groupby("time")["followed"].sum()
+        marks = _marks(
+            analysis, curves, by, followed.index[followed >= _STILL_FOLLOWED * followed.max()].to_numpy()
+        )
+    else:
+        marks = analysis.cumulative_incidence(by, times=times, compare=compare)
     risks = {units.length(time): _cells(part, by, percent) for time, part in marks.groupby("time")}
     rows = {f"Cumulative incidence at {time}": cells for time, cells in risks.items()}
-    charts = [_chart("Patients with a first event", curves, by, first, ticks, units, share=True)]
-    if len(ticks):
-        counts = analysis.at_risk(by, times=ticks)
-        charts[0].at_risk = [
-            list(zip(charts[0].x(part["time"]).tolist(), part["at_risk"].map(cell), strict=True))
-            for _, part in _groups(counts, by)
-        ]
-    rates, no_rate, totals = {}, None, None
+    rates, no_rate = {}, None
     if analysis.phenotype != "onset":
         found = attempt(lambda: (analysis.mean_episodes(by), analysis.episode_rate(by, compare=compare)))
         if isinstance(found, Problem):
@@ -88,10 +91,21 @@ def occurrence(analysis: Analysis, by: str | None, times: Times, units: Units) -
             charts.append(_chart("Episodes per patient", found[0], by, first, ticks, units, share=False))
             rates = _cells(found[1], by, lambda *figures: interval(*np.multiply(figures, periods)))
             rows[f"Episodes per {word}"] = rates
-    if not isinstance(counted := attempt(lambda: _totals(analysis, by, units)), Problem):
-        totals = counted
-    reached = {f"by {time}": cells for time, cells in risks.items()}
-    return Occurrence(by, charts, _table(analysis, by, rows), totals, no_rate, reached, rates)
+    # A plain table's time is that at which a period opens.
+    until = "by" if cohort.timeline else "by the end of the period at"
+    return Occurrence(
+        charts,
+        _table(analysis, by, rows),
+        {f"{until} {time}": cells for time, cells in risks.items()},
+        rates,
+        no_rate,
+        attempt(lambda: _totals(analysis, by, units)),
+        curves.attrs["description"].partition(", ")[2],
+    )
+
+
+def is_corrected(analysis: Analysis) -> bool:
+    return analysis.model is not None and not analysis.design.read.all()
 
 
 def _marks(analysis: Analysis, curves: pd.DataFrame, by: str | None, ticks: Floats) -> pd.DataFrame:
@@ -117,7 +131,8 @@ def _cells(table: pd.DataFrame, by: str | None, words: Callable[..., str]) -> di
 
 
 def _table(analysis: Analysis, by: str | None, rows: dict[str, dict[str, str]]) -> Table:
-    cells = pd.DataFrame(list(rows.values()), list(rows))[list(max(rows.values(), key=len))].fillna("")
+    fullest = max(rows.values(), key=len)
+    cells = pd.DataFrame(list(rows.values()), list(rows))[list(fullest)].fillna("")
     cells = cells.rename_axis(f"Estimate ({interval_name(analysis)})").reset_index()
     return Table("Incidence and episodes" + (f", by {by}" if by else ""), cells)
 
@@ -175,9 +190,13 @@ def effect_tables(analysis: Analysis, effects: Effect | Sequence[Effect]) -> Ite
         if isinstance(effect, pd.DataFrame):
             yield effect
             continue
-        if analysis.phenotype != "onset":
-            yield attempt(partial(analysis.rate_ratio, effect))
-        yield attempt(partial(analysis.hazard_ratio, effect))
+        rates = None if analysis.phenotype == "onset" else attempt(partial(analysis.rate_ratio, effect))
+        hazards = attempt(partial(analysis.hazard_ratio, effect))
+        if rates is not None and not (
+            isinstance(rates, Problem) and isinstance(hazards, Problem) and rates == hazards
+        ):
+            yield rates
+        yield hazards
 
 
 def forest(analysis: Analysis, table: pd.DataFrame, ratios: list[pd.DataFrame]) -> Forest:

@@ -69,6 +69,43 @@ def test_spans_and_events_are_those_of_the_days_at_any_period(period, skip_empty
     assert built.follow_up()[["start", "end"]].to_numpy().tolist() == ends.to_numpy("M8[us]").tolist()
 
 
+@pytest.mark.parametrize(
+    ("period", "skip_empty"), [(10, False), (7, True), ("month", False), ("36 hours", True)]
+)
+@pytest.mark.parametrize("phenotype", ["relapsing", "onset"])
+def test_after_any_edit_events_are_in_order_in_follow_up_and_in_labelled_charts(
+    period, skip_empty, phenotype
+):
+    spans, episodes = random_study(4)
+    rng, stamp = np.random.default_rng(0), dated if isinstance(period, str) else pd.DataFrame
+    codes = stamp(spans).rename(columns={"end": "date"})[["patient", "date"]].assign(code="A")
+    sheet = pd.concat(
+        [stamp(episodes.assign(end=episodes["end"] + 2 * (episodes.index % 3) ** 4)), spans[["patient"]]]
+    )
+    frame = cohort_from_events(
+        codes,
+        period,
+        follow_up=stamp(spans),
+        review=sheet,
+        covariates=["arm"],
+        skip_empty=skip_empty,
+        phenotype=phenotype,
+    ).to_frame()
+    for _ in range(8):
+        labels = frame["label"].where(rng.random(len(frame)) < 0.8, rng.choice([0, 1, np.nan], len(frame)))
+        cohort = Cohort(frame.assign(label=labels).sample(frac=0.8, random_state=rng))
+        timeline = cohort.timeline
+        events = timeline.events
+        pairs = events.reset_index().merge(timeline.spans, on="patient", suffixes=("", "_span"))
+        opened = (pairs["start"] > pairs["start_span"]) | (
+            pairs["prevalent"] & (pairs["start"] == pairs["start_span"])
+        )
+        assert (opened & (pairs["start"] <= pairs["stop"])).groupby(pairs["index"]).any().all()
+        assert not (events["start"] < events.groupby("patient")["end"].shift()).any()
+        assert {*cohort.row_patient[cohort.labels == 1]} <= {*events["patient"]}
+        assert_allclose((timeline.spans["stop"] - timeline.spans["start"]).sum(), timeline.person_time.sum())
+
+
 def test_numeric_times_follow_the_counting_process():
     spans = pd.DataFrame(
         {

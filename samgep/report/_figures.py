@@ -50,7 +50,12 @@ def panel(ax: Axes | None, size: tuple[float, float] = (4.6, 4.2)) -> tuple[Figu
 
 
 def save_figure(figure: Figure, path: StrPath) -> None:
-    """Write the figure, whole or not at all, in the format of the file's ending, and close it."""
+    """Write a figure, whole or not at all, and close it.
+
+    Args:
+        figure: From any of the plotting functions.
+        path: Its ending gives the format, such as `.png`, `.pdf` or `.svg`.
+    """
     try:
         with atomic_path(path) as scratch:
             field = _MAKER_FIELDS.get(scratch.suffix.lower())

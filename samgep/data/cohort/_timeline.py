@@ -167,8 +167,10 @@ def _episodes(
     """
     bare = np.setdiff1d(np.flatnonzero(labels == 1), touches["row"][~touches["skipped"]])
     undated = np.full(len(bare), np.nan)
-    touches = pd.concat([touches, row_events(bare, undated, undated, np.zeros(len(bare), bool))])
-    touches = touches.sort_values("row", kind="stable")
+    touches = pd.concat([row_events(bare, undated, undated, np.zeros(len(bare), bool)), touches])
+    touches = touches.iloc[
+        np.lexsort((np.append(placed[bare], touches["start"].iloc[len(bare) :]), touches["row"]))
+    ]
     row, start, end = (touches[name].to_numpy() for name in ("row", "start", "end"))
     patient, dated = row_patient[row], ~np.isnan(start)
     # Episodes do not overlap, so one that runs on is the last of its row and the first of the next.

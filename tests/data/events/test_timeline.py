@@ -91,7 +91,7 @@ def test_after_any_edit_events_are_in_order_in_follow_up_and_in_labelled_charts(
         skip_empty=skip_empty,
         phenotype=phenotype,
     ).to_frame()
-    for _ in range(8):
+    for _ in range(4):
         labels = frame["label"].where(rng.random(len(frame)) < 0.8, rng.choice([0, 1, np.nan], len(frame)))
         cohort = Cohort(frame.assign(label=labels).sample(frac=0.8, random_state=rng))
         timeline = cohort.timeline

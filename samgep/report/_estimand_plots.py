@@ -66,9 +66,9 @@ def _draw_zip(ax: Axes, fits: pd.DataFrame) -> str:
     covers, shown = (low <= 0) & (high >= 0), order[ranks]
     finite = np.abs(np.r_[low, high, estimate])
     reach = 1.2 * np.quantile(finite[np.isfinite(finite)], 0.995)
-    limits = np.clip([low[shown], high[shown]], -reach, reach)
+    lower, upper = np.clip([low[shown], high[shown]], -reach, reach)
     colours = np.where(covers[shown], colour(5), colour(1))
-    ax.hlines(100 * (ranks + 0.5) / len(order), *limits, colors=list(colours), linewidth=0.6)
+    ax.hlines(100 * (ranks + 0.5) / len(order), lower, upper, colors=list(colours), linewidth=0.6)
     ax.axvline(0, color=TRUTH, linewidth=0.8)
     return f"{covers.mean():.1%} cover"
 

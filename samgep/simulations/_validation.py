@@ -26,7 +26,8 @@ def check_fields(instance: Any) -> None:
     """Refuse a dataclass whose values break its annotations. NumPy's values become Python's."""
     values = vars(instance)
     values.update({name: _plain(value) for name, value in values.items()})
-    validated(_model(type(instance)), values)
+    kind: type = type(instance)
+    validated(_model(kind), values)
 
 
 def check_at_most(instance: Any, name: str, limit: str) -> None:

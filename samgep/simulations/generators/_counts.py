@@ -15,7 +15,14 @@ PATIENT_FEATURES_AT_ONCE = 50_000
 
 
 def feature_names(scenario: Scenario) -> list[str]:
-    """The columns of `draw_counts`, informative ones first."""
+    """Name the columns of `draw_counts`.
+
+    Args:
+        scenario: Its number of `features` is used.
+
+    Returns:
+        `f001`, `f002` and so on. The informative features come first.
+    """
     width = max(3, len(str(scenario.features)))
     return [f"f{number:0{width}}" for number in range(1, scenario.features + 1)]
 

@@ -27,7 +27,7 @@ CODES, INFORMATIVE_CODES = 15, 10
 FIRST_INDEX_DATE, ENROLMENT_DAYS = np.datetime64("2015-01-01"), 1461
 ARMS = ("control", "treated")
 # Settings that no true value depends on, so that scenarios which differ in them share one integration.
-SAMPLE_SIZES = {"patients": 2, "charts": 2}
+SAMPLE_SIZES: dict[str, Any] = {"patients": 2, "charts": 2}
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _follow_up(patients: _Patients) -> pd.DataFrame:
             "patient": patient + 1,
             "start": patients.dates(patient, np.where(second, untreated_days + 1, 1)),
             "end": patients.dates(patient, np.where(last, patients.days[patient], untreated_days)),
-            "exit": np.where(last, np.where(patients.died[patient], "death", "censored"), None),
+            "exit": pd.Series(np.where(patients.died[patient], "death", "censored")).where(last),
             "arm": np.take(ARMS, patients.arm[patient]),
             "treatment": np.take(ARMS, patients.arm[patient] | second),
             "age": (MEAN_AGE + AGE_DEVIATION * patients.hazards.age[patient]).round(1),

@@ -68,7 +68,7 @@ class Estimands(Kind):
     def score(self, answer: Any, truth: dict[str, float]) -> list[Row]:
         rows = _records(answer)
         if len(rows) == len(truth) == 1:
-            rows = [{"estimand": self.estimands[0]} | rows[0]]
+            rows = [{"estimand": self.estimands[0], **rows[0]}]
         if not all("estimand" in row and ("estimate" in row or "error" in row) for row in rows):
             raise ValueError(f"The table needs the columns estimand and estimate, and has {listed(rows[0])}.")
         named = {row["estimand"]: row for row in rows}

@@ -134,7 +134,9 @@ def _relative_measures(
 
 def _mean(values: Floats) -> Measure:
     deviation, _, count = _deviation(values)
-    return (np.nanmean(values), deviation / math.sqrt(count), count) if count else (UNKNOWN, UNKNOWN, 0)
+    return (
+        (float(np.nanmean(values)), deviation / math.sqrt(count), count) if count else (UNKNOWN, UNKNOWN, 0)
+    )
 
 
 def _deviation(values: Floats) -> Measure:

@@ -192,7 +192,7 @@ class _Decoder:
 def _shaped(values: Any, attributes: dict[str, Any]) -> Any:
     classes, names = attributes.get("class", ()), attributes.get("names")
     if "data.frame" in classes:
-        return pd.DataFrame(dict(zip(names if len(values) else (), values, strict=True)))
+        return pd.DataFrame(dict(zip(attributes.get("names", ()), values, strict=True)))
     if isinstance(values, list):
         items = [
             item.item() if isinstance(item, np.ndarray) and item.shape == (1,) else item for item in values

@@ -47,9 +47,9 @@ class Design:
             features = logs.toarray() if vectors is None else logs @ vectors
             if not context:
                 return features
-            used = (
-                np.maximum(cohort.counts.sum(axis=1), 0) if train.utilization is None else cohort.utilization
-            )
+            used = cohort.utilization
+            if used is None:
+                used = np.maximum(cohort.counts.sum(axis=1), 0)
             time = np.maximum(cohort.time - train.time.min(), 0) / train.period
             return np.column_stack(
                 [features, np.log1p(used), time, np.log1p(time), *covariate_columns(cohort, train)]

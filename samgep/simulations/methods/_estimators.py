@@ -39,7 +39,7 @@ class Target:
     row: int = 0
     log: bool = False
     time_power: int = 0
-    weights: dict[str, str] = field(default_factory=dict)
+    weights: dict[str, Any] = field(default_factory=dict)
 
 
 def _contrasts(prefix: str, weights: dict[str, str]) -> dict[str, Target]:

@@ -15,12 +15,6 @@ from samgep.cli._outputs import check_output, header, table_of
 if TYPE_CHECKING:
     from samgep.data import Cohort
 
-_FOLLOW_UP, _FEATURES, _OMOP, _EVENTS = "Follow-up", "Features", "OMOP only", "Tables of events only"
-
-
-def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, **settings)
-
 
 def command(
     source: Annotated[
@@ -48,49 +42,51 @@ def command(
     calendar: Annotated[Path | None, Option(help="Also write the dates of each period to this file.")] = None,
     follow_up: Annotated[
         Path | None,
-        _option(_FOLLOW_UP, "The patients to keep, each with a start, an end and perhaps an exit."),
+        Option(help="The patients to keep, each with a start, an end and perhaps an exit."),
     ] = None,
-    start: Annotated[str | None, _option(_FOLLOW_UP, "The study's first date or time.")] = None,
-    end: Annotated[str | None, _option(_FOLLOW_UP, "The study's last date or time.")] = None,
+    start: Annotated[str | None, Option(help="The study's first date or time.")] = None,
+    end: Annotated[str | None, Option(help="The study's last date or time.")] = None,
     covariate: Annotated[
         list[str] | None,
-        _option(_FOLLOW_UP, "A column of the follow-up table, or age or sex from OMOP or MEDS; repeatable."),
+        Option(help="A column of the follow-up table, or age or sex from OMOP or MEDS; repeatable."),
     ] = None,
     exits: Annotated[
         list[str] | None,
-        _option(
-            _FOLLOW_UP,
-            "What a value of exit means, as transplant=death or moved=censored; repeatable.",
+        Option(
             "--exit",
+            help="What a value of exit means, as transplant=death or moved=censored; repeatable.",
         ),
     ] = None,
     cohort_id: Annotated[
-        str | None, _option(_FOLLOW_UP, "The cohort_definition_id to keep, of that table or the CDM's own.")
+        str | None, Option(help="The cohort_definition_id to keep, of that table or the CDM's own.")
     ] = None,
     features: Annotated[
         Path | None,
-        _option(_FEATURES, "The codes to count: a table of codes or concepts, or an ATLAS concept set."),
+        Option(help="The codes to count: a table of codes or concepts, or an ATLAS concept set."),
     ] = None,
-    min_patients: Annotated[int, _option(_FEATURES, "Leave out codes that fewer patients have.", min=1)] = 1,
+    min_patients: Annotated[int, Option(help="Leave out codes that fewer patients have.", min=1)] = 1,
     index: Annotated[
         str | None,
-        _option(_OMOP, "A concept set's file, or ids such as 10,11: its first event is the index date."),
+        Option(help="OMOP: a concept set's file, or ids such as 10,11: its first event is the index date."),
     ] = None,
     washout: Annotated[
-        int, _option(_OMOP, "The days of observation that must come before that event.", min=0)
+        int, Option(help="OMOP: the days of observation that must come before that event.", min=0)
     ] = 0,
     descendants: Annotated[
-        bool, _option(_OMOP, "A listed concept stands for its descendants too.", "--descendants")
+        bool, Option("--descendants", help="OMOP: a listed concept stands for its descendants too.")
     ] = False,
-    time: Annotated[str, _option(_EVENTS, "The column of dates or times; `date` is found too.")] = "time",
-    code: Annotated[str, _option(_EVENTS, "The column of codes; `concept` is found too.")] = "code",
-    count: Annotated[str, _option(_EVENTS, "The column of counts, if any.")] = "count",
-    visit: Annotated[str | None, _option(_EVENTS, "A column of visit ids, for utilization.")] = None,
-    visits: Annotated[Path | None, _option(_EVENTS, "Or a table of visits, with patient and date.")] = None,
-    hierarchy: Annotated[
-        Path | None, _option(_EVENTS, "Edges from child to parent: a listed code counts its descendants too.")
+    time: Annotated[str, Option(help="Events: the column of dates or times; `date` is found too.")] = "time",
+    code: Annotated[str, Option(help="Events: the column of codes; `concept` is found too.")] = "code",
+    count: Annotated[str, Option(help="Events: the column of counts, if any.")] = "count",
+    visit: Annotated[str | None, Option(help="Events: a column of visit ids, for utilization.")] = None,
+    visits: Annotated[
+        Path | None, Option(help="Events: or a table of visits, with patient and date.")
     ] = None,
-    names: Annotated[Path | None, _option(_EVENTS, "What the codes are called: code and name.")] = None,
+    hierarchy: Annotated[
+        Path | None,
+        Option(help="Events: edges from child to parent: a listed code counts its descendants too."),
+    ] = None,
+    names: Annotated[Path | None, Option(help="Events: what the codes are called: code and name.")] = None,
 ) -> None:
     """Count dated events or OMOP tables by patient and period, for `samgep fit`."""
     from samgep.data import cohort_from_events, cohort_from_omop, is_omop, write_table

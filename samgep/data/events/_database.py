@@ -1,5 +1,6 @@
 """Tables too long for memory, in a private DuckDB database."""
 
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MEMORY_LIMIT = "2GB"
 BATCH_ROWS = 1_000_000
+_CLOCK = re.compile(r"(0 days )?\d\d?:\d\d.*")
 _USUAL_NAMES = {
     "patient": ("patient", "patient_id", "person_id", "subject_id"),
     "time": ("time", "date", "event_date"),
@@ -136,6 +138,13 @@ def load_events(
     }
     optional = {"count": columns.pop("count")} if count == "count" else {}
     reader = Reader(meds_events(source), columns, optional)
+    if time == "time" and (dates := [name for name in reader.unused if fold(name) in _USUAL_NAMES["time"]]):
+        clock = reader.first_cells("time")
+        if clock and all(map(_CLOCK.fullmatch, clock)):
+            raise InputError(
+                f"{reader.title} has times of day in 'time'. Name {dates[0]!r} as the time column or, "
+                "for periods shorter than a day, join the two."
+            )
     parts = [
         f"{quoted(name) if name in reader.kinds else '1.0::DOUBLE'} AS {role}" for role, name in given.items()
     ]

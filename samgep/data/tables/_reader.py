@@ -116,6 +116,11 @@ class Reader:
         """Where in `header` a column that is read stands; after the last, if there is none."""
         return next((i for i, (chosen, _) in self._chosen.items() if chosen == name), len(self.header))
 
+    def first_cells(self, name: str) -> list[str]:
+        """The top of a column that is read, as text, without its empty cells."""
+        with self._explained():
+            return [cell for cell in self._sheet.top(self.position(name)) if cell not in _cells.MISSING]
+
     def text(self, position: int) -> pd.Series:
         """Any one column as text, indexed by row number. Its name need not be unique."""
         alone = replace(self._sheet, names=["cells" * (i == position) for i in range(len(self.header))])

@@ -110,7 +110,12 @@ def gathered(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Reco
 
 
 def as_text(cells: pa.Array) -> list[str]:
-    """A column's cells as text, or none if they are neither text nor numbers."""
+    """A column's cells as text, or none if they are not text, numbers or times of day."""
+    if pa.types.is_duration(cells.type) or pa.types.is_time(cells.type):
+        return [
+            "" if cell is None else str(cell)
+            for cell in cells.to_pandas().astype(object).replace(pd.NaT, None)
+        ]
     plain = is_number(cells) or pa.types.is_decimal(cells.type) or cells.type in _SPELLED
     return cells.cast(pa.string()).fill_null("").to_pylist() if plain else []
 

@@ -3,12 +3,12 @@
 import csv
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +25,7 @@ _SLICE_CELLS = 1_000_000  # of a text file, for one thread
 _LEAST_SLICE_ROWS = 4096
 _GZIP = {"method": "gzip", "compresslevel": 4, "mtime": 0}  # Python's level 9 is many times slower
 _ROWS_TO_JUDGE_BY = 1000
+_FIRST_EXPONENT = 1e10  # Arrow writes this float as 1e+10
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:
@@ -52,6 +53,8 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
                 frame.isetitem(position, frame.iloc[:, position].sparse.to_dense())
             elif isinstance(dtype, pd.CategoricalDtype):  # Parquet keeps the levels of text alone
                 frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
+            elif dtype == np.object_ and pd.api.types.infer_dtype(frame.iloc[:, position]) == "mixed-integer":
+                frame.isetitem(position, frame.iloc[:, position].map(str, na_action="ignore"))
         table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
     else:
         table = pa.Table.from_arrays([to_arrow(column) for _, column in frame.items()], names)
@@ -76,7 +79,7 @@ def separator_for(path: StrPath) -> str | None:
     return None if suffixes[-1] in PARQUET else "\t" if ".tsv" in suffixes else ","
 
 
-def _write_parquet(parts: Any, schema: pa.Schema, path: Path) -> None:
+def _write_parquet(parts: Iterator[pa.Table], schema: pa.Schema, path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
     part = next(parts, schema.empty_table())
@@ -138,7 +141,8 @@ def _needs_quotes(table: pa.Table, separator: str) -> bool:
 def _printable(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     """Numbers as they are, and anything else as guarded text, spelled as pandas spells it."""
     if _cells.is_number(cells):
-        return cells
+        long = pa.types.is_floating(cells.type) and (pc.max(pc.abs(cells)).as_py() or 0) >= _FIRST_EXPONENT
+        return _in_full(cells) if long else cells
 
     def spell(distinct: pa.Array) -> pa.Array:
         textual = distinct.type in (pa.string(), pa.large_string())
@@ -147,6 +151,14 @@ def _printable(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.string())
     return _cells.by_distinct(cells.combine_chunks(), spell)
+
+
+def _in_full(floats: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers, which may be ids, as integers."""
+    try:
+        return floats.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return floats
 
 
 def _guarded(text: pa.Array) -> pa.Array:

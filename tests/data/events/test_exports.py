@@ -1,5 +1,6 @@
 """MEDS and REDCap as they come, id columns by table, and the command's care for its earlier output."""
 
+import datetime
 import io
 
 import numpy as np
@@ -91,6 +92,14 @@ def test_redcap_follow_up_is_spread_over_events():
         EVENTS, follow_up=spans, covariates=["arm"], patient={"follow_up": "record_id"}
     )
     assert cohort.n_rows == 3 and cohort.baseline["arm"].tolist() == ["a"]
+
+
+@pytest.mark.parametrize("clock", ["12:30", pd.Timedelta(hours=12), datetime.time(12)])
+def test_a_time_of_day_beside_the_date_is_not_the_events_time(tmp_path, clock):
+    EVENTS.assign(time=clock).to_parquet(tmp_path / "e.parquet")
+    with pytest.raises(InputError, match="Name 'date' as the time column"):
+        cohort_from_events(tmp_path / "e.parquet", 30)
+    assert cohort_from_events(tmp_path / "e.parquet", time="date").n_rows == 6
 
 
 @pytest.fixture

@@ -164,6 +164,8 @@ def test_written_text_is_plain(tmp_path):
     )
     write_table(frame, tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
+    write_table(pd.DataFrame({"id": [123456789012.0, None], "x": [1e10, 0.5]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "id,x\n123456789012,1e+10\n,0.5\n"
     write_table(frame[:0], tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == "id,p,day,at,seen,arm\n"
 

@@ -43,7 +43,7 @@ class Analysis:
             row, and "auto" is "shared" if 90% of records begin at the earliest time.
         exclude_prevalent: Leave out events at the index, or in a plain table first periods.
         confidence: The level of the intervals.
-        phenotype: "relapsing" or "onset". By default it is the model's, or else the cohort's.
+        phenotype: "relapsing" or "onset". By default it is "onset" if the model or the cohort says so.
         competing_exits: Whether death competes with the phenotype. If not, it counts as censoring.
         episode_gap: An event that begins less than this after another ends is part of the same episode:
             a length such as "30 days", or a number of days or of the times' own unit.
@@ -92,7 +92,7 @@ class Analysis:
             raise InputError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}.")
         self.model, self.cohort, self.confidence = model, cohort, confidence
         of_model = None if isinstance(model, pd.DataFrame) else getattr(model, "phenotype", None)
-        self.phenotype = phenotype or of_model or cohort.phenotype or "relapsing"
+        self.phenotype = phenotype or ("onset" if "onset" in (of_model, cohort.phenotype) else "relapsing")
         self.design = review_design(cohort, review_log)
         rules = Rules(
             self.phenotype, clock, exclude_prevalent, competing_exits, episode_gap, exclude_episode_time
@@ -116,7 +116,7 @@ class Analysis:
             A row for each group and `time`: by default, the end of each period.
         """
         results = self._study.curves("first_event", Curve, by, times, compare)
-        return self._study.table(results, compare, "Cumulative incidence")
+        return self._study.table(results, compare, "Cumulative incidence" + self._study.at_index(by))
 
     def mean_episodes(
         self, by: Names = None, *, times: Times | None = None, compare: bool = False
@@ -127,7 +127,7 @@ class Analysis:
             A row for each group and `time`: by default, the end of each period.
         """
         results = self._study.curves("episodes", Curve, by, times, compare)
-        return self._study.table(results, compare, "Mean episodes")
+        return self._study.table(results, compare, "Mean episodes" + self._study.at_index(by))
 
     def restricted_mean(self, by: Names = None, *, times: Times, compare: bool = False) -> pd.DataFrame:
         """The mean time alive and free of a first event, up to each of `times`.
@@ -136,7 +136,9 @@ class Analysis:
             A row for each group and `time`.
         """
         results = self._study.curves("first_event", RestrictedMean, by, times, compare)
-        return self._study.table(results, compare, "Restricted mean event-free time")
+        return self._study.table(
+            results, compare, "Restricted mean event-free time" + self._study.at_index(by)
+        )
 
     def share_with_event(
         self, by: Names = None, *, until: Length | None = None, compare: bool = False

@@ -20,6 +20,7 @@ LARGEST_K = 1.5
 # half an unforeseen event is added to what was seen.
 UNSEEN_EVENTS = 0.5
 FEWEST_DEGREES, MOST_DEGREES = 4.0, 1e12
+LARGEST_LEVERAGE = 0.75
 PATIENTS_AT_ONCE = 5000
 
 
@@ -138,6 +139,8 @@ def corrected(labels: Fit, predicted: Fit, everyone: Floats, weights: Floats) ->
 
 def _estimate(labels: Fit, weights: Floats, value: Floats, errors: Floats) -> Estimate:
     pairs = _sampling_factor(weights) * len(weights) / (len(weights) - 1)
+    # A regression bends towards its few charts, and their residuals understate their errors (as in HC2).
+    pairs /= 1 - np.reshape(np.minimum(labels.leverage, LARGEST_LEVERAGE), (-1, 1))
     cohort = weights @ labels.influence**2
     shares = pairs * errors**2
     review = shares.sum(axis=0)

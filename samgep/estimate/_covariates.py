@@ -135,7 +135,7 @@ class CovariateTable:
         design = covariate_design(formula, frame, {k: v for k, v in self.reference.items() if k in frame})
         if len(frame) > len(design.names) > 0:
             centred = design.matrix - design.matrix.mean(axis=0)
-            refuse_collinear(np.linalg.qr(centred, mode="r"), design.names)
+            refuse_collinear(np.asarray(np.linalg.qr(centred, mode="r")), design.names)
         covariates = Covariates(np.cumsum(opens) - 1, design.matrix, design.strata)
         return Terms(formula, frame, patient[opens], design, covariates)
 

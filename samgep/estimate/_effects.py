@@ -33,7 +33,7 @@ def between_curves(
 ) -> pd.DataFrame:
     _require_two_groups(study, by, f"A {name.lower()}")
     results = study.curves("first_event", kind, by, [] if times is None else times, compare)
-    return study.contrasts(results, compare, f"{name}, {_crude(study)}", ratio)
+    return study.contrasts(results, compare, f"{name}{study.at_index(by)}, {_crude(study)}", ratio)
 
 
 def rate_ratio(study: Study, terms: Names, by: Names, family: Family, compare: bool) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def rate_ratio(study: Study, terms: Names, by: Names, family: Family, compare: b
         _require_relapses(study)
     if grouping:
         terms, by = by, None
-        _require_two_groups(study, terms, "A rate ratio")
+        _require_two_groups(study, terms, "A rate ratio", current=True)
     formula = _formula(study, terms, "A rate ratio")
     name = str(formula.columns[0])
     lone = formula.term_labels == [name_text(name)] and not formula.strata and not as_list(by)
@@ -156,10 +156,11 @@ def _formula(study: Study, terms: Names, purpose: str) -> Formula:
     return formula
 
 
-def _require_two_groups(study: Study, by: Names, purpose: str) -> None:
-    frame = study.covariates.frame(by)
+def _require_two_groups(study: Study, by: Names, purpose: str, current: bool = False) -> None:
+    frame = study.covariates.frame(by) if current else study.covariates.at_baseline(by)
     if frame.shape[1] != 1 or frame.iloc[:, 0].nunique() < 2:
-        raise InputError(f"{purpose} needs one covariate that takes at least two values.")
+        when = "" if current else " at the index"
+        raise InputError(f"{purpose} needs one covariate that takes at least two values{when}.")
 
 
 def _require_relapses(study: Study) -> None:

@@ -93,7 +93,9 @@ class HazardRatios(Regression):
         self._fine_gray = fine_gray
 
     def _fit(self, histories: Histories, weights: Floats) -> Fit:
-        return cox(histories, weights, self.covariates, self._fine_gray)
+        fit = cox(histories, weights, self.covariates, self._fine_gray)
+        # With at most one event each, no patient's residual is large enough for leverage to matter.
+        return replace(fit, leverage=0.0) if self.sample.outcome == "first_event" else fit
 
 
 class HazardRatioChanges(Regression):

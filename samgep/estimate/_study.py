@@ -12,7 +12,7 @@ from samgep._arrays import Bools, Floats
 from samgep._errors import InputError, listed
 from samgep.estimate._contrasts import contrast
 from samgep.estimate._correction import Estimate, census, corrected, uncorrected
-from samgep.estimate._covariates import CovariateTable, Group, Names
+from samgep.estimate._covariates import CovariateTable, Group, Names, as_list
 from samgep.estimate._sample import FEWEST_CHARTS, Sample, Target, too_few_charts
 from samgep.estimate._targets import Curve, PerPatient, one_row_each
 from samgep.estimate._weights import Weighting
@@ -95,7 +95,8 @@ class Study:
             raise InputError(
                 f"The labels of {unsettled.sum():,} reviewed charts do not say whether "
                 f"there was an event {'in all of follow-up' if until is None else f'by time {until}'}. "
-                "Every chart must answer the same question: give the time that they were read to as `until`."
+                "Every chart must answer the same question: give the time that they were read to as `until`, "
+                "or end the cohort's follow-up on that date."
                 f"\nOne is patient {listed(self.cohort.patients[unsettled][:1])}."
             )
 
@@ -205,6 +206,10 @@ class Study:
         table = table if compare else table.drop(columns="method")
         weighted = f", weighted for {' and '.join(self.weighting.kinds)}" if self.weighting.kinds else ""
         return self.headed(table, description + weighted)
+
+    def at_index(self, by: Names) -> str:
+        """For a curve's description, where its groups' covariates change later."""
+        return f", by {' and '.join(as_list(by))} at the index" if self.covariates.varies(by) else ""
 
     def headed(self, table: pd.DataFrame, description: str) -> pd.DataFrame:
         """The table, knowing what it holds, the period that its times are in, and its intervals' level."""

@@ -37,7 +37,8 @@ class Weighting:
     def __init__(
         self, table: CovariateTable, given: GivenWeights | None, treatment: str | None, censoring: str | None
     ) -> None:
-        self._table, self._by_span = table, np.ones(len(table.follow_up.span_patient))
+        self._table = table
+        self._by_span: Floats = np.ones(len(table.follow_up.span_patient))
         self.given = str(table.frame(given).columns[0]) if isinstance(given, str) else None
         self.treatment: str | None = None
         self.confounders: str | None = None
@@ -83,7 +84,7 @@ class Weighting:
         name = f"The weights in {given!r}" if isinstance(given, str) else "The given weights"
         if problem := _extreme(np.maximum.reduceat(weights, self._table.follow_up.first_span)):
             raise InputError(f"{name} are extreme: {problem}. Cap them, or leave out those patients.")
-        return weights
+        return weights / weights.mean()
 
     def _for_treatment(self, model: str) -> Floats:
         """Stabilised inverse probabilities of each patient's own arm, by multinomial logistic regression."""

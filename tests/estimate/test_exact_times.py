@@ -78,9 +78,21 @@ def test_the_same_rules_in_a_plain_table():
     assert_allclose(rates, [3 / 10, 2 / 10, 3 / 8])
 
 
-def test_no_time_after_an_onset_is_at_risk(cohort_from):
+def test_curves_group_by_the_arm_at_the_index_and_say_so(cohort_from):
+    spans = pd.DataFrame(
+        {"patient": [0, 0, 1, 2], "start": [0, 3, 0, 0], "end": [3, 8, 8, 8], "arm": list("abaa")}
+    )
+    analysis = Analysis(None, cohort_from(spans, events_of((0, 5), (1, 2)), 1, ["arm"]))
+    curve = analysis.cumulative_incidence("arm")
+    assert set(curve["arm"]) == {"a"} and curve.attrs["description"].endswith("by arm at the index")
+    assert_allclose(analysis.episode_rate("arm")["estimate"], [1 / 19, 1 / 5])
+    with pytest.raises(InputError, match="two values at the index"):
+        analysis.risk_difference("arm", times=4)
+
+
+def test_no_time_after_an_onset_is_at_risk(model, cohort_from):
     cohort = cohort_from(spans_of([10, 10]), events_of((0, 2)), 1, phenotype="onset")
-    assert estimate.episode_rate(None, cohort)["estimate"][0] == pytest.approx(1 / 12)
+    assert estimate.episode_rate(model, cohort)["estimate"][0] == pytest.approx(1 / 12)
 
 
 def test_charts_read_in_part_count_where_they_were_read(registry):

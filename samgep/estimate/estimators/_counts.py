@@ -1,5 +1,8 @@
 """Events per person-time: the crude rate, and Poisson and negative binomial regression."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -40,6 +43,19 @@ def rate(histories: Histories, weights: Floats) -> Fit:
     return Fit(np.array([value]), "count", influence.__getitem__, np.array([step]))
 
 
+class _Sandwich(NamedTuple):
+    residual: Floats
+    variance: Floats
+    """Of each unit's residual, if the model is right."""
+    direction: Floats
+    """How far a unit's residual moves the coefficients,"""
+    level: Floats
+    """and the log rate at its stratum's `centre`."""
+    centre: Floats
+    leverage: Floats
+    """For each patient."""
+
+
 class CountModel:
     """A log-linear model of each unit's count, with its person-time as offset and an intercept per stratum.
 
@@ -69,21 +85,19 @@ class CountModel:
 
     def ratios(self) -> Fit:
         """The log rate ratios."""
-        residual, expected, direction, _ = self._influence_parts()
-        return self._units.fit(
-            self._coefficients,
-            residual[:, None] * direction,
-            expected[:, None] * direction**2,
-            self._patient_weights,
-        )
+        parts = self._sandwich()
+        influence = parts.residual[:, None] * parts.direction
+        implied = parts.variance[:, None] * parts.direction**2
+        fit = self._units.fit(self._coefficients, influence, implied, self._patient_weights)
+        return replace(fit, leverage=parts.leverage)
 
     def rates(self, rows: Floats) -> Fit:
         """The log rates at given rows of covariates, in a model with one stratum."""
-        residual, expected, direction, centre = self._influence_parts()
-        x = (rows - self._units.centre) / self._units.spread
-        level = 1 / self._in_strata(expected / self._own_weight.clip(min=np.finfo(float).tiny))[0]
-        influence = self._units.per_patient(residual[:, None] * (level + direction @ (x - centre[0]).T))
-        return log_fit(np.log(self._baseline[0]) + x @ self._coefficients, influence, self._patient_weights)
+        parts, x = self._sandwich(), (rows - self._units.centre) / self._units.spread
+        moves = parts.level[:, None] + parts.direction @ (x - parts.centre[0]).T
+        influence = self._units.per_patient(parts.residual[:, None] * moves)
+        fit = log_fit(np.log(self._baseline[0]) + x @ self._coefficients, influence, self._patient_weights)
+        return replace(fit, leverage=parts.leverage)
 
     @property
     def _mean(self) -> Floats:
@@ -101,13 +115,19 @@ class CountModel:
         x = x - centre[self._units.stratum]
         return centre, x, (x.T * (self._weights * curvature)) @ x
 
-    def _influence_parts(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """As R's sandwich has them: with the expected information, and the dispersion taken as known."""
+    def _sandwich(self) -> _Sandwich:
+        """As R's is: with the expected information, and the dispersion taken as known."""
         mean = self._mean
         damping = 1 / (1 + self.dispersion * mean)
         centre, x, information = self._centred(mean * damping)
+        direction = x @ np.linalg.inv(information)
+        level = reciprocal(self._in_strata(mean * damping), 0.0)[self._units.stratum]
+        variance = self._own_weight * mean * damping
+        leverage = self._patient_weights * self._units.per_patient(
+            variance * (level + (x * direction).sum(1))
+        )
         residual = self._own_weight * (self._counts - mean) * damping
-        return residual, self._own_weight * mean * damping, x @ np.linalg.inv(information), centre
+        return _Sandwich(residual, variance, direction, level, centre, leverage)
 
     def _maximise(self) -> None:
         for iteration in range(NEWTON_STEPS):
@@ -116,7 +136,7 @@ class CountModel:
             residual = (self._counts - mean) * damping
             curvature = mean * (1 + self.dispersion * self._counts) * damping**2
             centre, x, information = self._centred(curvature)
-            require_information(information, self._weights @ self._counts, iteration)
+            require_information(information, float(self._weights @ self._counts), iteration)
             move = np.linalg.solve(information, (self._weights * residual) @ x)
             shift = self._in_strata(residual) * reciprocal(self._in_strata(curvature), 0.0)
             longest = np.abs(x @ move + shift[self._units.stratum]).max()

@@ -1,5 +1,7 @@
 """Cox regression by Breslow's partial likelihood, with strata, and Fine and Gray's risk sets."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -33,7 +35,10 @@ def cox(histories: Histories, weights: Floats, covariates: Covariates, fine_gray
     )
     best = _maximise(sets, weights[units.patient], units.x)
     inverse = np.linalg.inv(best.information)
-    return units.fit(best.coefficients, best.residuals() @ inverse, best.implied_variance(inverse), weights)
+    fit = units.fit(best.coefficients, best.residuals() @ inverse, best.implied_variance(inverse), weights)
+    in_coefficients = best.implied_variance(np.linalg.cholesky(inverse)).sum(axis=1)
+    in_baseline = best.expected / best.events.sum()
+    return replace(fit, leverage=weights * units.per_patient(in_coefficients + in_baseline))
 
 
 def baseline_hazard(histories: Histories, covariates: Covariates) -> tuple[Floats, Floats, Floats]:

@@ -1,7 +1,7 @@
 """What every estimator returns, and what the regressions share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -38,6 +38,8 @@ class Fit:
     """How far one more patient with events, of weight one, would move each estimate."""
     fragile: int | None = None
     """A coefficient whose robust variance is too small to believe, because so few patients inform it."""
+    leverage: Floats | float = 0.0
+    """How much of each patient's own error a regression absorbs, so that the residual hides it."""
 
     @cached_property
     def influence(self) -> Floats:
@@ -80,7 +82,7 @@ class Units:
         self.x = (matrix - self.centre) / self.spread
 
     def total(self, rows: Floats) -> Floats:
-        return np.bincount(self.of_row, rows, self.count)
+        return np.bincount(self.of_row, rows, self.count).astype(float)
 
     def per_patient(self, values: Floats) -> Floats:
         return sums_by(self.patient, values, self._n_patients)
@@ -92,19 +94,15 @@ class Units:
         carriers = model_variance**2 * reciprocal(weights**2 @ implied**2, 0.0)
         too_small = weights @ influence**2 < LEAST_VARIANCE_SHARE * model_variance
         fragile = np.flatnonzero(too_small & (carriers < FEWEST_CARRIERS))
-        return log_fit(
-            coefficients / self.spread,
-            influence / self.spread,
-            weights,
-            int(fragile[0]) if len(fragile) else None,
-        )
+        fit = log_fit(coefficients / self.spread, influence / self.spread, weights)
+        return replace(fit, fragile=int(fragile[0]) if len(fragile) else None)
 
 
-def log_fit(value: Floats, influence: Floats, weights: Floats, fragile: int | None = None) -> Fit:
+def log_fit(value: Floats, influence: Floats, weights: Floats) -> Fit:
     """Coefficients on the log scale. A further patient is taken to be like those who carry the variance."""
     squares = influence**2
     step = np.sqrt(weights @ squares**2 * reciprocal(weights @ squares, 0.0))
-    return Fit(value, "log", influence.__getitem__, step, fragile)
+    return Fit(value, "log", influence.__getitem__, step)
 
 
 def require_information(information: Floats, events: float, iteration: int) -> None:

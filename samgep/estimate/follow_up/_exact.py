@@ -10,6 +10,7 @@ from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.data.cohort import Period, Timeline, tied
 from samgep.estimate.estimators import Histories, cut_intervals
+from samgep.estimate.follow_up import _inferred
 from samgep.estimate.follow_up._base import (
     ROUNDING,
     FollowUp,
@@ -27,10 +28,6 @@ from samgep.predictions import Predictions
 CALENDAR_SLACK_DAYS = 3.0
 # Predictions are spread over a grid. Any grid is valid, so a large cohort gets a coarse one.
 GRID_TIMES, FEWEST_GRID_TIMES, MOST_PIECES = 40, 8, 4_000_000
-# Where follow-up was inferred from the codes, its edges are left out of rates: a period, or this at most.
-EDGE_DAYS = 31.0
-# If more of the events than this are piled up in those edges, the events themselves made the follow-up.
-MOST_EDGE_EXCESS, FEWEST_EDGE_EVENTS = 1 / 3, 5
 
 
 class ExactFollowUp(FollowUp):
@@ -41,6 +38,7 @@ class ExactFollowUp(FollowUp):
         self.timeline, self.periods_per_year = timeline, timeline.periods_per_year
         unit = timeline.unit or f"{timeline.period_length:g}"
         self.time_unit = f"periods of {unit if unit[0].isdigit() else f'one {unit}'}"
+        self._trims_edges = timeline.inferred and not rules.onset
         self.delayed = rules.clock == "delayed_entry"
         self._shift = timeline.origin - timeline.origin.min() * timeline.dated
         spans, events = timeline.spans, timeline.events
@@ -75,6 +73,8 @@ class ExactFollowUp(FollowUp):
 
     def observed(self, outcome: Outcome, chosen: Bools, weights: Floats, cuts: Floats) -> Histories:
         self.refuse_selective_reading(outcome)
+        if outcome == "rate" and self.rules.onset and self.timeline.inferred:
+            _inferred.refuse_rate_of_onsets()
         spans, span = self._spans(outcome, chosen)
         own = chosen[self.dated_events.patient]
         episodes, counts = self.dated_events.take(own), ~(self._prevalent[own] & self.rules.exclude_prevalent)
@@ -82,7 +82,8 @@ class ExactFollowUp(FollowUp):
         partly = chosen & ~self.fully_read
         rows = np.flatnonzero(chosen[self.patient] & partly.any())
         pieces, (in_span, in_begin, in_episode, in_row) = overlay(spans, begins, episodes, self._rows(rows))
-        events, at_risk = in_begin != OUTSIDE, np.ones(len(in_span))
+        events = in_begin != OUTSIDE
+        at_risk: Floats = np.ones(len(events))
         if partly.any():
             at_risk = self._read_share(outcome, weights)[rows[in_row]]
         if outcome == "first_event":
@@ -90,8 +91,10 @@ class ExactFollowUp(FollowUp):
             at_risk *= ~over & ~np.isin(pieces.patient, episodes.patient[~counts])
         elif self._leaves_out_episodes(outcome):
             at_risk *= in_episode == OUTSIDE
-        if outcome != "first_event":
-            self._refuse_made_by_events(chosen, int(counts.sum()), int(events.sum()), spans)
+        if self._trims_edges:
+            followed = (self.span_stop - self.span_start)[chosen[self.span_patient]].sum()
+            kept = (spans.stop - spans.start).sum() / followed
+            _inferred.refuse_made_by_events(int(counts.sum()), int(events.sum()), kept)
         # An event's own instant is joined to the stretch before it, so that every row has a length.
         joins = events & (in_span == np.roll(in_span, 1)) & (at_risk == np.roll(at_risk, 1))
         joins &= ~pieces.opens & ~np.roll(events, 1)
@@ -169,7 +172,8 @@ class ExactFollowUp(FollowUp):
             role = "compete with the phenotype" if self.rules.competing_exits else "count as censoring"
             sentences.append(f"{deaths:,} deaths {role}.")
         if self.timeline.inferred:
-            sentences.append("Follow-up was inferred from the codes, so its edges are left out of rates.")
+            trimmed = ", so its edges are left out" if self._trims_edges else ""
+            sentences.append(f"Follow-up was inferred from the codes{trimmed}.")
         return sentences
 
     def _length(self, length: Length, name: str) -> float:
@@ -201,32 +205,12 @@ class ExactFollowUp(FollowUp):
         ]
 
     def _spans(self, outcome: Outcome, chosen: Bools) -> tuple[Intervals, Ints]:
-        """The chosen patients' spans, and their positions among all spans.
-
-        Follow-up that runs from the first code to the last begins and ends on one, so those codes' events
-        say nothing of the rate. Between them, events come at their usual rate.
-        """
+        """The chosen patients' spans, and their positions among all spans."""
         span = np.flatnonzero(chosen[self.span_patient])
-        patient, start, stop = self.span_patient[span], self.span_start[span], self.span_stop[span]
-        if self.timeline.inferred and outcome != "first_event":
-            edge = min(1.0, EDGE_DAYS / self.timeline.period_length) if self.timeline.dated else 1.0
-            stop = np.minimum(stop, (self.last - edge * self.timeline.inferred_end)[patient])
-            if outcome != "episodes":
-                start = np.maximum(
-                    start, np.where(self.timeline.inferred_start, self._entry + edge, -np.inf)[patient]
-                )
-        return Intervals(patient, start, stop).take(stop > start), span[stop > start]
-
-    def _refuse_made_by_events(self, chosen: Bools, events: int, kept: int, spans: Intervals) -> None:
-        if not self.timeline.inferred or events - kept < FEWEST_EDGE_EVENTS:
-            return
-        whole = (self.span_stop - self.span_start)[chosen[self.span_patient]].sum()
-        if not kept or (spans.stop - spans.start).sum() / whole - kept / events > MOST_EDGE_EXCESS:
-            raise InputError(
-                f"Follow-up was inferred from each patient's first and last code, and {events - kept:,} of "
-                f"the {events:,} reviewed events lie at those ends, so the time at risk is unknown. Build "
-                "the cohort with a follow-up table, or with a start and an end."
-            )
+        spans = Intervals(self.span_patient, self.span_start, self.span_stop).take(span)
+        if self._trims_edges:
+            spans = _inferred.without_edges(spans, self.timeline, self._entry, self.last, outcome)
+        return spans.take(spans.stop > spans.start), span[spans.stop > spans.start]
 
     def _rows(self, rows: Ints) -> Intervals:
         """These rows' periods, stretched to leave no time out: skipped time joins the row before."""

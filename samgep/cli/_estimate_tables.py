@@ -43,8 +43,8 @@ class Request:
         cox_options = self.events != "first" or self.competing != "cause-specific" or self.check_hazards
         if cox_options and not (self.hazard_terms or self.adjust):
             raise InputError("--events, --competing and --check-hazards need --hazard-ratio or --adjust.")
-        if self.family != "poisson" and not (self.rate_terms or self.by):
-            raise InputError("--family needs --rate-ratio or --by.")
+        if self.family != "poisson" and not (self.rate_terms or self.adjust or len(self.by) == 1):
+            raise InputError("--family needs --rate-ratio, --adjust or one --by.")
 
     def covariates_in(self, table: Path, formulas: Iterable[str | None]) -> list[str]:
         """The table's columns that the request or the further formulas name."""
@@ -61,12 +61,17 @@ class Request:
     def estimates(self, analysis: "Analysis") -> Tables:
         """Those asked for by name must succeed. Of the usual ones, all that the labels support."""
         asked = self._asked_for(analysis)
+        needed = set(asked)
+        if self.times:
+            needed.add("cumulative_incidence")
+        if self.family != "poisson":
+            needed.add("rate_ratio")
         tables, failed = {}, defaultdict(list)
         for name, target in (self._usual(analysis) | asked).items():
             try:
                 tables[name] = target(compare=self.compare)
             except InputError as error:
-                if name in asked:
+                if name in needed:
                     raise
                 failed[str(error)].append(name.replace("_", " "))
         if not tables:

@@ -9,10 +9,10 @@ from samgep._arrays import Floats
 from samgep._errors import InputError, listed
 from samgep.estimate._correction import Estimate, Limits
 from samgep.estimate._covariates import Group, Terms
-from samgep.estimate._sample import FEWEST_CHARTS, Sample, Target, too_few_charts
+from samgep.estimate._sample import FEWEST_IN_A_GROUP, Sample, Target, too_few_charts
 from samgep.estimate.estimators import CountModel, Covariates, Fit, Histories, NoEstimateError, cox
 
-EVENTS_PER_COEFFICIENT, FEWEST_EVENTS = 5, 10
+EVENTS_PER_COEFFICIENT, FEWEST_EVENTS = 3, 6
 TROUBLES = {
     "no events": "there is no event",
     "collinear": "{} is constant where events happen, or repeats the other terms or the strata",
@@ -70,9 +70,9 @@ class Regression(Target):
                 rows = codes[unit] == code
                 own = weights[rows][np.unique(observed.patient[rows], return_index=True)[1]]
                 events = len(np.unique(observed.patient[rows & (observed.events > 0)]))
-                worth = None if sample.complete else too_few_charts(own)
+                worth = None if sample.complete else too_few_charts(own, FEWEST_IN_A_GROUP)
                 if events == 0 or worth is not None:
-                    needs = "an event" if sample.complete else f"at least {FEWEST_CHARTS}, and an event,"
+                    needs = "an event" if sample.complete else f"at least {FEWEST_IN_A_GROUP}, and an event,"
                     raise InputError(
                         f"In {sample.name}, {name} = {level} has {len(own)} reviewed charts{worth or ''}, "
                         f"{events} with an event. A ratio needs {needs} at every level: review more charts, "

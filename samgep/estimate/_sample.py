@@ -14,7 +14,7 @@ from samgep.estimate._weights import effective_size
 from samgep.estimate.estimators import Fit, Histories
 from samgep.estimate.follow_up import Outcome
 
-FEWEST_CHARTS = 10
+FEWEST_CHARTS, FEWEST_IN_A_GROUP = 10, 6
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Sample:
             )
 
 
-def too_few_charts(weights: Floats) -> str | None:
+def too_few_charts(weights: Floats, fewest: int) -> str | None:
     """None if charts with these weights are enough. Else a remark on their worth, empty if they are even."""
     worth = effective_size(weights)
-    if worth >= FEWEST_CHARTS - 1e-9:
+    if worth >= fewest - 1e-9:
         return None
     return f", worth {worth:.1f} equally weighted ones" if worth < len(weights) - 0.1 else ""
 

@@ -13,7 +13,7 @@ from samgep._errors import InputError, listed
 from samgep.estimate._contrasts import contrast
 from samgep.estimate._correction import Estimate, census, corrected, uncorrected
 from samgep.estimate._covariates import CovariateTable, Group, Names, as_list
-from samgep.estimate._sample import FEWEST_CHARTS, Sample, Target, too_few_charts
+from samgep.estimate._sample import FEWEST_CHARTS, FEWEST_IN_A_GROUP, Sample, Target, too_few_charts
 from samgep.estimate._targets import Curve, PerPatient, one_row_each
 from samgep.estimate._weights import Weighting
 from samgep.estimate.estimators import Histories
@@ -223,11 +223,12 @@ class Study:
         members, complete = group.members, bool(settled[group.members].all())
         reviewed = members if complete else members & (self.design.weights > 0)
         weights = np.ones(members.sum()) if (reviewed == members).all() else self.design.weights[reviewed]
-        worth = None if complete else too_few_charts(weights * self.weighting.at_baseline[reviewed])
+        fewest = FEWEST_IN_A_GROUP if group.values else FEWEST_CHARTS
+        worth = None if complete else too_few_charts(weights * self.weighting.at_baseline[reviewed], fewest)
         if worth is not None:
             raise InputError(
                 f"In {group.name}, {len(weights)} of {members.sum():,} charts were reviewed{worth}; "
-                f"an estimate needs at least {FEWEST_CHARTS}. Review more charts there."
+                f"an estimate needs at least {fewest}. Review more charts there."
             )
         return reviewed, weights * (members.sum() / weights.sum()), complete
 

@@ -13,7 +13,7 @@ from samgep.estimate.estimators import Fit, Histories, Scale
 from samgep.estimate.follow_up import FollowUp, thinned
 
 FEWEST_AT_RISK = 5
-FEWEST_WITH_EVENTS = 5
+FEWEST_WITH_EVENTS = 3
 MOST_TIMES = 500
 
 

@@ -184,7 +184,7 @@ def test_a_scikit_learn_classifier_gives_corrected_estimates(trial, cohort_of, t
         ),
         (lambda f: f["patient"] % 50 == 0, "arm + x", "x = True has 3 reviewed charts"),
         (lambda f: f["age"].mask(f["patient"] == 300), "arm + x", "'x' has no value"),
-        (lambda f: f["age"], "arm + ns(x, 15)", "needs at least 80"),
+        (lambda f: f["age"], "arm + ns(x, 25)", "needs at least 78"),
         (lambda f: f["age"], "arm + offset(x)", "person-time comes from the cohort"),
     ],
 )

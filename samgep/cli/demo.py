@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+import typer
+
 from samgep.cli._options import OutFolder, Seed
 from samgep.cli._outputs import check_output, figure, table_of
 from samgep.cli.evaluate import print_scores
@@ -17,8 +19,11 @@ OUTPUTS = {
 }
 
 
-def command(out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
+def command(context: typer.Context, out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
     """Simulate a cohort, fit SAMGEP, score it on new patients and save plots."""
+    from samgep.stats import compiling_ahead
+
+    context.with_resource(compiling_ahead())
     import samgep
     from samgep.data import write_table
     from samgep.report import save_prediction_plots

@@ -21,6 +21,7 @@ def _published(text: str) -> Any:
 
 
 def command(
+    context: typer.Context,
     table: options.Table,
     out: options.OutFolder,
     patient: options.Patient = "patient",
@@ -29,9 +30,8 @@ def command(
     utilization: options.Utilization = "utilization",
     covariates: options.Covariates = None,
     phenotype: Annotated[
-        str | None,
-        typer.Option(help="relapsing (comes and goes) or onset (stays). By default TABLE's, else relapsing."),
-    ] = None,
+        str, typer.Option(help="relapsing (comes and goes) or onset (stays). TABLE may say onset by itself.")
+    ] = "relapsing",
     surrogates: Annotated[
         list[str] | None,
         typer.Option(
@@ -53,6 +53,9 @@ def command(
     review_log: review.ReviewLog = None,
 ) -> None:
     """Fit a model, and write model.samgep, predictions.csv and report.html."""
+    from samgep.stats import compiling_ahead
+
+    context.with_resource(compiling_ahead())
     from samgep import SAMGEP, Embedding, InputError, read_cohort, write_table
     from samgep._files import atomic_files
     from samgep.model import training_predictions
@@ -67,7 +70,7 @@ def command(
         raise InputError(f"--{next(iter(settings)).replace('_', '-')} needs --paper.")
     cohort = read_cohort(table, patient, time, label, utilization, covariates or ())
     model = (SAMGEP.paper if paper else SAMGEP)(
-        phenotype=phenotype or cohort.phenotype or "relapsing",
+        phenotype=phenotype,
         embeddings=Embedding.read(embeddings) if embeddings else None,
         random_state=seed,
         e_step=e_step,  # type: ignore[arg-type]

@@ -41,7 +41,8 @@ class SAMGEP(Method):
     """The probability of a phenotype in each period, learned from a few reviewed charts. It needs no tuning.
 
     Args:
-        phenotype: "relapsing" comes and goes; "onset" stays once it has begun.
+        phenotype: "relapsing" comes and goes; "onset" stays once it has begun. A cohort that was built
+            for an onset phenotype is always fitted as one.
         embeddings: Vectors of the features, as an `Embedding` or a DataFrame indexed by name.
             By default they are learned from the cohort.
         random_state: The seed, or None for a fresh one.

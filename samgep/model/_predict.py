@@ -9,7 +9,7 @@ from samgep._arrays import Bools, Ints
 from samgep.data import Cohort
 from samgep.model._codes import Tally
 from samgep.model._fitted import Fitted, check_cohort, parts_of, prediction_table
-from samgep.model._seen import Seen
+from samgep.model._seen import CHART_SUMS, Seen, chart_sum
 from samgep.sampling import has_labels
 
 
@@ -33,6 +33,7 @@ class Findings:
     tally: Tally
     matches: Ints
     labelled: Bools
+    chart_sum: int
     columns: tuple[str, ...]
 
     @classmethod
@@ -40,7 +41,11 @@ class Findings:
         labelled = has_labels(aligned)
         matches = [seen.matches(aligned, labelled) for seen in seen_by(fitted)]
         return cls(
-            Tally.of(aligned), np.array(matches, np.uint8).reshape(-1, len(labelled)), labelled, columns
+            Tally.of(aligned),
+            np.array(matches, np.uint8).reshape(-1, len(labelled)),
+            labelled,
+            chart_sum(aligned),
+            columns,
         )
 
     @classmethod
@@ -50,13 +55,17 @@ class Findings:
             sum((block.tally for block in others), first.tally),
             np.hstack([block.matches for block in blocks]),
             np.concatenate([block.labelled for block in blocks]),
+            sum(block.chart_sum for block in blocks) % CHART_SUMS,
             first.columns,
         )
 
     def recognised(self, fitted: Fitted) -> Bools:
         """Marks of the patients whose labels went into the fit, and then into any recalibration."""
         pairs = zip(seen_by(fitted), self.matches, strict=True)
-        found = [matches & seen.convincing(matches) > 0 for seen, matches in pairs]
+        found = [
+            (matches & seen.convincing(matches) > 0) | (self.labelled & (seen.charts == self.chart_sum))
+            for seen, matches in pairs
+        ]
         if fitted.seen is None:
             # Format 1 has only the size of its training table to go by.
             size, ours = fitted.size, (self.tally.patients, self.tally.rows, self.labelled.sum())

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from samgep._arrays import Bools, Ints
+from samgep._arrays import Bools, Floats, Ints
 from samgep.data import Cohort
 
 # A record with fewer non-zero cells could be guessed, and its checksum would then give its id away.
@@ -24,6 +24,10 @@ DECIMAL_CELLS = 4
 DISTINCT_CELLS = 30
 # A thin record keeps only a hint: a checksum so short that countless other ids share it.
 HINT_BITS = 20
+# Too few values to give the charts' answers away, and too many for another site's to match by chance.
+CHART_SUMS = 2**16
+# Fewer cases or controls than this could have the same ids and answers at another site.
+FEWEST_OF_EACH = 5
 FEWEST_HINTS, TIMES_CHANCE = 3, 10
 # Under new ids, the training records are recognised if about as many match as were stored, give or take this.
 RENAMED_TOLERANCE = 0.1
@@ -41,23 +45,29 @@ class Match(IntFlag):
 
 @dataclass(frozen=True)
 class Seen:
-    """Each field is the bytes of sorted 64-bit checksums.
+    """The arrays are the bytes of sorted 64-bit checksums.
 
     `openings` cover an id and the record's first rows, so a longer or shorter extract still matches.
-    `records` cover more rows, without their ids, and `hints` the thin records.
+    `records` cover more rows, without their ids, and `hints` the thin records. `charts` is the
+    `chart_sum` of all of them, which still matches after the counts were extracted again.
     """
 
     openings: Ints
     records: Ints
     hints: Ints
+    charts: int | None
 
     @classmethod
     def of(cls, reviewed: Cohort | None) -> "Seen":
         if reviewed is None:
-            return cls(*np.zeros((3, 0), dtype=np.uint8))
+            return cls(*np.zeros((3, 0), dtype=np.uint8), charts=None)
         opening, record, thin = _checksums(reviewed)
+        varied = np.bincount(_ever(reviewed).astype(int), minlength=2).min() >= FEWEST_OF_EACH
         sums = opening[~thin], record[~thin], opening[thin] % 2**HINT_BITS
-        return cls(*(np.sort(each).astype("<u8").view(np.uint8) for each in sums))
+        return cls(
+            *(np.sort(each).astype("<u8").view(np.uint8) for each in sums),
+            charts=chart_sum(reviewed) if varied else None,
+        )
 
     def matches(self, cohort: Cohort, labelled: Bools) -> Ints:
         """Each patient's `Match`. The cohort has the model's features, in the model's order."""
@@ -80,6 +90,21 @@ class Seen:
         if count[Match.ID_AND_OPENING] or count[Match.HINT] >= FEWEST_HINTS + TIMES_CHANCE * by_chance:
             kinds |= Match.HINT
         return kinds.value
+
+
+def chart_sum(cohort: Cohort) -> int:
+    """A short checksum of which patients were reviewed and which had the phenotype. Blocks' sums add up."""
+    ever = _ever(cohort)
+    read = ~np.isnan(ever)
+    return (
+        int(_scrambled(2 * _id_codes(cohort.patients[read]) + ever[read].astype(np.uint64)).sum())
+        % CHART_SUMS
+    )
+
+
+def _ever(cohort: Cohort) -> Floats:
+    answers = cohort.labels if cohort.chart_labels is None else np.fmax(cohort.labels, cohort.chart_labels)
+    return np.fmax.reduceat(answers, cohort.offsets[:-1])
 
 
 def _checksums(cohort: Cohort) -> tuple[Ints, Ints, Bools]:

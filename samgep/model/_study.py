@@ -67,6 +67,8 @@ class Study:
         method = type(method)(**method.get_params())
         method._check_settings()
         _check_size(cohort)
+        if "onset" in (cohort.phenotype, fitted and fitted.parameters["phenotype"]):
+            method.phenotype = "onset"
         seed = fitted.drawn_seed if fitted and method.random_state is None else seed_of(method.random_state)
         if fitted is None:
             _refuse_identifying_covariates(cohort)

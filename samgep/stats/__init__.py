@@ -1,6 +1,7 @@
 """Regressions on arrays."""
 
 from samgep.stats._bootstrap import REPLICATES, bootstrap, percentile_limits
+from samgep.stats._compile_ahead import compiling_ahead
 from samgep.stats._folds import deal_folds
 from samgep.stats._gls import GLSFit, fit_gls
 from samgep.stats._gram import gram
@@ -18,6 +19,7 @@ __all__ = [
     "RowScores",
     "auc",
     "bootstrap",
+    "compiling_ahead",
     "deal_folds",
     "fit_gls",
     "fit_logistic",

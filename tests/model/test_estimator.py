@@ -141,7 +141,7 @@ AWKWARD = {
     "constant, copied and empty features": lambda f: f.assign(one=1, huge=1e9, copy=f["f001"], none=0),
     "only empty features": lambda f: f.iloc[:, :4].assign(none=0),
     "one feature": lambda f: f.iloc[:, :5],
-    "a feature that is the label": lambda f: f.assign(leak=f["label"].fillna(f["time"] % 2)),
+    "a feature that separates the labels": lambda f: f.assign(sure=f["label"].fillna(0) * 9 + f["time"] % 2),
     "features of any scale": lambda f: f.assign(f001=f["f001"] * 1e9 + 0.5, f002=f["f002"] * -1e-9),
     "more features than labelled rows": lambda f: f.assign(label=f["label"].where(f.index % 60 == 0)).pipe(
         lambda g: g.assign(label=g["label"].mask(g.index == 0, 1))

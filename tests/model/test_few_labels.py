@@ -75,3 +75,29 @@ def test_the_summary_weighs_the_charts_by_the_review_log(test):
 def test_unusable_surrogates_are_refused(train, model, message):
     with pytest.raises(InputError, match=message):
         model.fit(Cohort(train.drop(columns="label")))
+
+
+def test_a_cohort_built_for_an_onset_is_fitted_as_one():
+    cohort = samgep.simulate(patients=60, labels=30, test_patients=1, features=20, phenotype="onset").train
+    stated = cohort.replaced(phenotype="onset")
+    model = samgep.SAMGEP().fit(stated)
+    assert model.predict(cohort).equals(samgep.SAMGEP("onset").fit(cohort).predict(cohort))
+    assert "onset phenotype" in model.summary().description
+
+
+def test_without_labels_every_output_says_that_it_only_ranks(run_cli, train, test, tmp_path):
+    table, out = tmp_path / "table.csv", tmp_path / "fit"
+    train.drop(columns="label").to_csv(table, index=False)
+    model = out / "model.samgep"
+    printed = [
+        run_cli("fit", table, "--out", out, "--surrogate", "f001", "--surrogate", "F002")[1],
+        run_cli("summary", model)[1],
+        run_cli("predict", model, table, "--out", tmp_path / "scores.csv")[1],
+        (out / "report.html").read_text(encoding="utf-8"),
+    ]
+    assert all("only ranks" in text and "not validated" in text for text in printed)
+    status, _, error = run_cli("estimate", model, table)
+    assert status == 1 and "No chart" in error
+    predictions = samgep.load(model).predict(Cohort(test))
+    assert not predictions["validated"].any() and not pd.read_csv(out / "predictions.csv")["validated"].any()
+    assert roc_auc_score(test["label"], predictions["probability"]) > 0.7

@@ -1,5 +1,7 @@
 """A trained model at another site: refused, described, recalibrated, and used by estimates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep import Cohort, InputError
+from samgep.model._fitted import Score
+from samgep.model._transfer import Transfer, is_new_site
 
 FEATURES = [f"f{number:03}" for number in range(1, 21)]
 
@@ -89,12 +93,18 @@ def test_estimates_at_a_new_site_use_the_trained_model_and_no_patients_own_label
     assert not np.allclose(flipped["probability"][~own], trained[~own])
 
 
-def test_the_training_patients_extracted_again_are_not_taken_for_a_new_site(train):
-    noise = train.assign(label=train["label"] * 0 + np.random.default_rng(0).integers(2, size=len(train)))
-    model = samgep.SAMGEP().fit(Cohort(noise))
-    noise.loc[noise["time"] == 0, "f020"] += 1
-    held_out, known = model.held_out(Cohort(noise))["probability"], noise["label"].notna()
-    assert roc_auc_score(noise["label"][known], held_out[known]) < 0.57
+def test_the_training_patients_extracted_again_are_not_taken_for_a_new_site(model, train):
+    train.loc[train["time"] == 0, "f020"] += 1
+    assert model.predict(Cohort(train))["in_sample"].equals(train["label"].notna().rename("in_sample"))
+    assert not is_new_site(model.fitted_, model._study(Cohort(train)))
+
+
+def test_a_model_that_ranks_new_charts_far_too_well_is_not_trusted(sites):
+    model, site = sites
+    study = model._study(with_charts(site, 40))
+    for auc, high, too_good in [(0.5, 0.55, True), (0.9, 0.95, False)]:
+        fitted = replace(model.fitted_, scores=(Score("blend", "auc", auc, 0.4, high),))
+        assert Transfer(fitted, study).too_good == too_good
 
 
 def test_the_commands_show_the_shift_and_recalibrate(run_cli, sites, tmp_path):

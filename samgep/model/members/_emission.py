@@ -85,7 +85,20 @@ class Emission:
         constant = -np.log(np.diag(root) * self.gls.sigma * math.sqrt(2 * math.pi)).sum()
         residuals = _normalised(self.gls, design, scores, records.log_scale)
         constants = constant - self.gls.power.sum() * records.log_scale
-        return _log_densities(residuals, records.gap, self.autocorrelation, np.linalg.inv(root), constants)
+        densities, parts = np.empty((records.n_rows, 3, 2)), np.empty((5, len(root)))
+        carried, stretch, whitener = np.zeros(len(root)), np.ones(len(root)), np.linalg.inv(root)
+        _fill_densities(
+            residuals,
+            records.gap,
+            self.autocorrelation,
+            whitener,
+            constants,
+            carried,
+            stretch,
+            parts,
+            densities,
+        )
+        return densities
 
     def midway_to(self, other: "Emission") -> "Emission":
         gls = replace(
@@ -106,22 +119,8 @@ def _normalised(fit: GLSFit, design: Floats, scores: Floats, log_scale: Floats) 
     """Residuals in standard deviations, as rows by states by dimensions."""
     rows, states, terms = design.shape
     means = (design.reshape(-1, terms) @ fit.coefficients.T).reshape(rows, states, -1)
-    return _scale_residuals(means, np.ascontiguousarray(scores), log_scale, fit.sigma, fit.power)
-
-
-@compiled()
-def _scale_residuals(
-    means: Floats, scores: Floats, log_scale: Floats, sigma: Floats, power: Floats
-) -> Floats:
-    inverse = np.empty(len(sigma))
-    for row in range(len(means)):
-        if row == 0 or log_scale[row] != log_scale[row - 1]:
-            for k in range(len(sigma)):
-                inverse[k] = math.exp(-power[k] * log_scale[row]) / sigma[k]
-        for state in range(2):
-            for k in range(len(sigma)):
-                means[row, state, k] = (scores[row, k] - means[row, state, k]) * inverse[k]
-    return means
+    inverse = np.exp(-np.outer(log_scale, fit.power))[:, None] if fit.power.any() else 1.0
+    return (scores[:, None] - means) * (inverse / fit.sigma)
 
 
 def _lag_one_slopes(pairs: Floats, gap: Floats, residuals: Floats) -> Floats:
@@ -134,15 +133,20 @@ def _lag_one_slopes(pairs: Floats, gap: Floats, residuals: Floats) -> Floats:
 
 
 @compiled(fastmath=True)
-def _log_densities(
-    residuals: Floats, gap: Floats, autocorrelation: Floats, whitener: Floats, constants: Floats
-) -> Floats:
+def _fill_densities(
+    residuals: Floats,
+    gap: Floats,
+    autocorrelation: Floats,
+    whitener: Floats,
+    constants: Floats,
+    carried: Floats,
+    stretch: Floats,
+    parts: Floats,
+    densities: Floats,
+) -> None:
     rows, _, size = residuals.shape
-    densities = np.empty((rows, 3, 2))
-    carried, stretch = np.zeros(size), np.ones(size)
     known_gap, log_stretch = 0.0, 0.0
-    # Rows 0 and 1: this row's innovation in each state. 2: the shift from a previous 1. 3 and 4: no past.
-    parts = np.empty((5, size))
+    # Parts 0 and 1: this row's innovation in each state. 2: the shift from a previous 1. 3 and 4: no past.
     for row in range(rows):
         if gap[row] != known_gap:
             known_gap, product = gap[row], 1.0
@@ -182,4 +186,3 @@ def _log_densities(
         densities[row, 0, 0], densities[row, 0, 1] = level - q00 / 2, level - q01 / 2
         densities[row, 1, 0], densities[row, 1, 1] = level - q10 / 2, level - q11 / 2
         densities[row, 2, 0], densities[row, 2, 1] = constants[row] - q0 / 2, constants[row] - q1 / 2
-    return densities

@@ -13,6 +13,8 @@ BINS = 16
 LEAF_ROWS = 6
 # Sparse columns often cannot split a node: this many are drawn, at most, for each that is wanted.
 DRAWS_PER_TRY = 8
+# This many rows descend a tree together.
+LANES = 64
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Trees:
         cls, inputs: Floats, outcomes: Floats, samples: Iterable[tuple[Ints, Ints]], rng: np.random.Generator
     ) -> "Trees":
         """One tree for each sample of (rows, columns to draw from)."""
-        cuts, binned = _bin(np.ascontiguousarray(inputs.T), np.sort(inputs.T, axis=1))
+        cuts, binned = _bin(inputs)
         trees = [
             _grow(binned, outcomes, rows, columns, int(rng.integers(2**31))) for rows, columns in samples
         ]
@@ -53,15 +55,32 @@ class Trees:
         """The shares of cases, as the first `trees` trees by rows."""
         if self.column.max() >= inputs.shape[1]:
             raise InputError("The model is damaged: its forest uses columns that it does not have.")
-        return _votes(self.roots[:trees], self.column, self.value, self.child, inputs)
+        roots, lanes = self.roots[:trees], np.empty((2, LANES), np.uint32)
+        votes = np.empty((len(roots), len(inputs)), np.float32)
+        _fill_votes(roots, self.column, self.value, self.child, inputs, *lanes, votes)
+        return votes
+
+
+def _bin(inputs: Floats) -> tuple[Floats, Ints]:
+    """Cut each column midway between distinct values, evenly in their rank. Both results are by columns."""
+    columns = np.ascontiguousarray(inputs.T)
+    cuts, binned = np.full((len(columns), BINS - 1), np.inf, np.float32), np.zeros(columns.shape, np.uint8)
+    _fill_bins(columns, np.sort(columns, axis=1), np.empty(len(inputs), np.float32), cuts, binned)
+    return cuts, binned
+
+
+def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) -> tuple[Ints, Floats, Ints]:
+    most = 2 * len(rows) // LEAF_ROWS + 2
+    column, value, child = np.full(most, -1, np.int32), np.zeros(most, np.float32), np.zeros(most, np.int32)
+    starts, stops, (sizes, cases) = np.zeros(most, np.int64), np.full(most, len(rows)), np.zeros((2, BINS))
+    nodes = _fill_tree(
+        binned, outcomes, rows, columns, seed, starts, stops, sizes, cases, column, value, child
+    )
+    return column[:nodes], value[:nodes], child[:nodes]
 
 
 @compiled()
-def _bin(columns: Floats, ordered: Floats) -> tuple[Floats, Ints]:
-    """Cut each column midway between distinct values, evenly in their rank."""
-    cuts = np.full((len(columns), BINS - 1), np.inf, np.float32)
-    binned = np.zeros(columns.shape, np.uint8)
-    middles = np.empty(columns.shape[1], np.float32)
+def _fill_bins(columns: Floats, ordered: Floats, middles: Floats, cuts: Floats, binned: Ints) -> None:
     for column in range(len(columns)):
         count = 0
         for row in range(1, columns.shape[1]):
@@ -72,18 +91,27 @@ def _bin(columns: Floats, ordered: Floats) -> tuple[Floats, Ints]:
             edge = cuts[column, cut] = middles[cut if count < BINS else (cut + 1) * count // BINS]
             for row in range(columns.shape[1]):
                 binned[column, row] += columns[column, row] > edge
-    return cuts, binned
 
 
 @compiled()
-def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) -> tuple[Ints, Floats, Ints]:
+def _fill_tree(
+    binned: Ints,
+    outcomes: Floats,
+    rows: Ints,
+    columns: Ints,
+    seed: int,
+    starts: Ints,
+    stops: Ints,
+    sizes: Floats,
+    cases: Floats,
+    column: Ints,
+    value: Floats,
+    child: Ints,
+) -> int:
+    """Returns the number of nodes. A node has `rows[starts[node] : stops[node]]`."""
     np.random.seed(seed)
-    most = 2 * len(rows) // LEAF_ROWS + 2
-    column, value, child = np.full(most, -1, np.int32), np.zeros(most, np.float32), np.zeros(most, np.int32)
-    starts, stops = np.zeros(most, np.int64), np.full(most, len(rows))
-    tries, nodes = int(np.sqrt(len(columns))), 1
-    sizes, cases = np.zeros(BINS), np.zeros(BINS)
-    for node in range(most):
+    tries, nodes = int(len(columns) ** 0.5), 1
+    for node in range(len(column)):
         if node == nodes:
             break
         members = rows[starts[node] : stops[node]]
@@ -97,7 +125,8 @@ def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) 
         for _ in range(DRAWS_PER_TRY * tries):
             candidate = columns[int(np.random.random() * len(columns))]
             bins = binned[candidate]
-            sizes[:], cases[:] = 0, 0
+            for cut in range(BINS):
+                sizes[cut] = cases[cut] = 0
             for row in members:
                 if bins[row]:
                     sizes[bins[row]] += 1
@@ -110,7 +139,9 @@ def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) 
             if highest < 0:
                 continue
             cut = lowest + int(np.random.random() * (highest - lowest + 1))
-            above, above_cases = sizes[cut + 1 :].sum(), cases[cut + 1 :].sum()
+            above = above_cases = 0.0
+            for higher in range(cut + 1, BINS):
+                above, above_cases = above + sizes[higher], above_cases + cases[higher]
             purity = above_cases**2 / above + (total - above_cases) ** 2 / (size - above)
             if purity > best:
                 best, column[node], value[node] = purity, candidate, cut
@@ -128,14 +159,21 @@ def _grow(binned: Ints, outcomes: Floats, rows: Ints, columns: Ints, seed: int) 
         starts[nodes + 1], stops[nodes + 1] = starts[node] + below, stops[node]
         child[node] = nodes
         nodes += 2
-    return column[:nodes], value[:nodes], child[:nodes]
+    return nodes
 
 
 @compiled()
-def _votes(roots: Ints, column: Ints, value: Floats, child: Ints, inputs: Floats) -> Floats:
-    votes = np.empty((len(roots), len(inputs)), np.float32)
-    lanes = 64
-    nodes, waiting = np.empty(lanes, np.uint32), np.empty(lanes, np.uint32)
+def _fill_votes(
+    roots: Ints,
+    column: Ints,
+    value: Floats,
+    child: Ints,
+    inputs: Floats,
+    nodes: Ints,
+    waiting: Ints,
+    votes: Floats,
+) -> None:
+    lanes = len(nodes)
     for start in range(0, len(inputs), lanes):
         block = inputs[start : start + lanes]
         for tree in range(len(roots)):
@@ -154,4 +192,3 @@ def _votes(roots: Ints, column: Ints, value: Floats, child: Ints, inputs: Floats
                 left = kept
             for lane in range(len(block)):
                 votes[tree, start + lane] = value[nodes[lane]]
-    return votes

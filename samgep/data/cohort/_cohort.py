@@ -271,7 +271,9 @@ class Cohort:
         values = np.array(labels, dtype=np.float64)
         if values.shape != self.labels.shape or not np.isin(values[~np.isnan(values)], (0, 1)).all():
             raise InputError(f"Labels must be {self.n_rows} values, each 0, 1 or missing.")
-        observation = None if self.observation is None else self.observation.agreeing_with(values)
+        observation = (
+            None if self.observation is None else self.observation.agreeing_with(values, self.row_patient)
+        )
         return self.replaced(labels=values, observation=observation)
 
     def with_review_log(self, log: pd.DataFrame | StrPath | None) -> Self:

@@ -21,8 +21,8 @@ from samgep.data.tables import MISSING
 
 INDEX, START, STOP = "samgep_index", "samgep_start", "samgep_stop"
 INFERRED, EXIT, SPANS, EVENTS = "samgep_inferred", "samgep_exit", "samgep_spans", "samgep_events"
-REVIEW, NAMES = "samgep_review", "samgep_names"
-FACT_COLUMNS = (INDEX, START, STOP, INFERRED, EXIT, SPANS, EVENTS, REVIEW, NAMES, STUDY)
+READ, REVIEW, NAMES = "samgep_read", "samgep_review", "samgep_names"
+FACT_COLUMNS = (INDEX, START, STOP, INFERRED, EXIT, SPANS, EVENTS, READ, REVIEW, NAMES, STUDY)
 CHART_LABEL = "chart_label"
 INFERRED_BOUNDS = ("start", "end", "both")
 _NAME_BYTES = (50, 8_000)  # in one cell: the usual amount, and about the most
@@ -54,7 +54,17 @@ def observation_columns(observation: Observation, row_patient: Ints, labels: Flo
         EXIT: _text(["death"], np.where(is_last & patients["died"].to_numpy()[row_patient], 0, -1)),
         SPANS: _lists_by_row(*_split_rows(observation), np.zeros(n_rows, bool)),
         EVENTS: _lists_by_row(events["row"], lines, ~np.isnan(labels)),
+        READ: _parts_read(patients, row_patient),
     }
+
+
+def _parts_read(patients: pd.DataFrame, row_patient: Ints) -> pd.Categorical:
+    bounds = patients[["read_start", "read_stop"]].to_numpy()
+    stated = np.isfinite(bounds).any(axis=1)
+    texts = [
+        compact_json([[_short(at) if np.isfinite(at) else None for at in pair]]) for pair in bounds[stated]
+    ]
+    return _text(texts, np.where(stated, np.cumsum(stated) - 1, -1)[row_patient])
 
 
 def _split_rows(observation: Observation) -> tuple[pd.Series, list[list[Any]]]:

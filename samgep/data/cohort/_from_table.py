@@ -122,7 +122,7 @@ def fill(cohort: "Cohort", frame: pd.DataFrame, layout: Layout, labelled: bool, 
     cohort.baseline = covariates.iloc[cohort.offsets[:-1]].set_axis(cohort.patients)
     if study.period:
         observation = read_observation(frame, rows, order, row_patient, cohort.time, study, covariates)
-        cohort.observation = observation.agreeing_with(cohort.labels)
+        cohort.observation = observation.agreeing_with(cohort.labels, row_patient)
     if facts.EVENTS in layout.facts:
         _refuse_filled_labels(cohort, facts.filled_cells(frame[facts.EVENTS])[0][order] >= 0)
     if facts.REVIEW in layout.facts:

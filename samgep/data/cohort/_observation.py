@@ -39,6 +39,7 @@ class Observation:
         period: The length of a row.
         patients: For each patient the `index` date, whether they `died` at the end of follow-up, and
             whether its start or its end was taken from their events (`inferred_start`, `inferred_end`).
+            `read_start` and `read_stop` bound the part of their chart that was read, or are infinite.
         pieces: The stretches (`start`, `stop`] for which each `row` was followed, in order. A row has several
             if a gap or a change of covariates falls in it. It also takes on any skipped periods after it.
         varying: The covariates that vary in time, for each piece.
@@ -79,8 +80,19 @@ class Observation:
             events=of_kept_rows(self.events),
         )
 
-    def agreeing_with(self, labels: Floats) -> Self:
-        """Without the events that these labels deny or leave unread: the labels have the last word."""
+    def agreeing_with(self, labels: Floats, row_patient: Ints) -> Self:
+        """Without what these labels deny or leave unread: the labels have the last word."""
         label = labels[self.events["row"]]
         stands = np.where(self.events["skipped"], ~np.isnan(label), label == 1)
-        return replace(self, events=self.events[stands].reset_index(drop=True))
+        patients = self.patients
+        if np.isfinite(patients[["read_start", "read_stop"]]).any(axis=None):
+            start, stop = self.row_bounds()
+            known = ~np.isnan(labels)
+            # A bound stands if the patient has labels, and none in a row that lies wholly beyond it.
+            earliest = pd.Series(stop[known]).groupby(row_patient[known]).min().reindex(patients.index)
+            latest = pd.Series(start[known]).groupby(row_patient[known]).max().reindex(patients.index)
+            patients = patients.assign(
+                read_start=patients["read_start"].where(earliest >= patients["read_start"], -np.inf),
+                read_stop=patients["read_stop"].where(latest <= patients["read_stop"], np.inf),
+            )
+        return replace(self, patients=patients, events=self.events[stands].reset_index(drop=True))

@@ -61,6 +61,11 @@ def read_observation(
             "inferred_end": np.isin(inferred, ("end", "both")),
         }
     )
+    partly_read, parts = _lines(cells(facts.READ).iloc[first])
+    for name, bound, blank in zip(
+        ("read_start", "read_stop"), _bounds(parts, facts.READ), (-np.inf, np.inf), strict=True
+    ):
+        patients[name] = pd.Series(bound, partly_read).reindex(patients.index).fillna(blank)
     pieces, covariates = _pieces(cells(facts.SPANS), start, stop, covariates, study)
     row, lines = _lines(cells(facts.EVENTS))
     events = row_events(row, *_bounds(lines, facts.EVENTS), np.array([len(line) > 2 for line in lines]))

@@ -1,6 +1,6 @@
 """A cohort's exact follow-up and reviewed events, as the estimates need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ class Timeline:
         row_start: When each row's follow-up starts.
         row_stop: When it stops.
         person_time: How long each row was followed.
+        read_start: For each patient, where the reading of the chart started, or minus infinity.
+        read_stop: Where it stopped, or infinity. Every event lies within these bounds.
         exit: Why each patient's follow-up ended: "censored", or "death" for any competing exit.
         origin: Each patient's index on the shared axis, for delayed entry. Dates count from 1970.
         inferred_start: For each patient, whether follow-up starts at their first record, for want of a date.
@@ -48,6 +50,8 @@ class Timeline:
     row_start: Floats
     row_stop: Floats
     person_time: Floats
+    read_start: Floats
+    read_stop: Floats
     exit: NDArray[np.str_]
     origin: Floats
     inferred_start: Bools
@@ -85,9 +89,8 @@ def timeline_of(
     onset: bool,
 ) -> Timeline:
     """Join the rows' pieces into spans, and their events into episodes."""
-    period, patients = observation.period, observation.patients
     observation = _in_periods(observation)
-    pieces = observation.pieces
+    period, patients, pieces = observation.period, observation.patients, observation.pieces
     spans, span_pieces = _spans(observation, row_patient)
     covariates = baseline.iloc[spans["patient"]].reset_index(drop=True)
     for name, values in observation.varying.items():
@@ -101,6 +104,8 @@ def timeline_of(
     if onset:
         events = events.drop_duplicates("patient", ignore_index=True)
         events["end"] = spans.groupby("patient")["stop"].max().to_numpy()[events["patient"]]
+    # An event shows that the chart was read there, whatever bounds were stated.
+    found = events.groupby("patient")["start"].agg(["min", "max"]).reindex(patients.index)
     index = patients["index"].to_numpy()
     origin = period.elapsed(np.zeros(1, DATES), index) if period.dated else index
     return Timeline(
@@ -111,6 +116,8 @@ def timeline_of(
         row_start=row_start,
         row_stop=row_stop,
         person_time=np.bincount(pieces["row"], pieces["stop"] - pieces["start"]).astype(float),
+        read_start=np.where(found["min"] <= patients["read_start"], -np.inf, patients["read_start"]),
+        read_stop=np.fmax(patients["read_stop"], found["max"]).to_numpy(),
         exit=np.where(patients["died"], "death", "censored"),
         origin=tied(origin / period.mean_length),
         inferred_start=patients["inferred_start"].to_numpy(),
@@ -122,18 +129,25 @@ def timeline_of(
 
 def _in_periods(observation: Observation) -> Observation:
     """The same with every time in periods, tied with the others and with the whole numbers."""
-    pieces, events = observation.pieces, observation.events
-    columns = [pieces["start"], pieces["stop"], events["start"], events["end"]]
+    pieces, events, patients = observation.pieces, observation.events, observation.patients
+    columns = [
+        pieces["start"],
+        pieces["stop"],
+        events["start"],
+        events["end"],
+        patients["read_start"],
+        patients["read_stop"],
+    ]
     times = np.concatenate(columns) / observation.period.mean_length
-    whole = np.round(times)
-    times = tied(np.where(np.abs(times - whole) <= TOLERANCE, whole, times))
-    start, stop, first, last = np.split(times, np.cumsum([len(column) for column in columns[:-1]]))
-    return Observation(
-        observation.period,
-        observation.patients,
-        pieces.assign(start=start, stop=stop),
-        observation.varying,
-        events.assign(start=first, end=last),
+    finite = times[np.isfinite(times)]
+    whole = np.round(finite)
+    times[np.isfinite(times)] = tied(np.where(np.abs(finite - whole) <= TOLERANCE, whole, finite))
+    start, stop, first, last, *read = np.split(times, np.cumsum([len(column) for column in columns[:-1]]))
+    return replace(
+        observation,
+        patients=patients.assign(read_start=read[0], read_stop=read[1]),
+        pieces=pieces.assign(start=start, stop=stop),
+        events=events.assign(start=first, end=last),
     )
 
 

@@ -93,6 +93,7 @@ class FollowUp:
         pieces = pd.DataFrame({"row": row[kept], "start": start[kept], "stop": stop[kept]})
         covariates = self._covariates.iloc[span[kept]]
         facts = self._facts.iloc[np.unique(patients)].reset_index(drop=True)
+        facts = facts.assign(read_start=-np.inf, read_stop=np.inf)
         observation = Observation(period, facts, pieces, that_vary(covariates, owner[span[kept]]))
         return observation, covariates.iloc[observation.first_pieces].reset_index(drop=True)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from samgep._arrays import Ints
+from samgep._arrays import Floats, Ints
 from samgep._errors import InputError, listed
 from samgep.data.cohort import Cohort, Observation, row_events
 from samgep.data.events._axis import Axis
@@ -83,7 +83,9 @@ def label_cohort(cohort: AnyCohort, sheet: Sheet, phenotype: str, dropped: Dropp
         touched, event = axis.rows_touched(*(events[name].to_numpy() for name in ("patient", "from", "to")))
         labels[read], labels[touched] = 0, 1
         if observation is not None:
-            observation = _with_events(observation, axis, events, touched, event).agreeing_with(labels)
+            observation = _with_events(observation, axis, events, touched, event)
+            observation = _with_parts_read(observation, axis, patients, read_from, read_to)
+            observation = observation.agreeing_with(labels, cohort.row_patient)
     else:
         answers[read] = rows["event"].to_numpy()[source]
     labelled = cohort.replaced(
@@ -150,6 +152,18 @@ def _with_events(
     added = row_events(rows, start[source], end[source], np.arange(len(rows)) >= len(touched))
     table = pd.concat([observation.events, added]).sort_values(["row", "start", "end"], ignore_index=True)
     return replace(observation, events=table)
+
+
+def _with_parts_read(
+    observation: Observation, axis: Axis, patients: Ints, start: Floats, stop: Floats
+) -> Observation:
+    """Note the outer bounds of what was read, since a period may have been read only in part."""
+    facts = observation.patients.copy()
+    for name, places, outermost in (("read_start", start, "min"), ("read_stop", stop, "max")):
+        times = np.where(np.isfinite(places), axis.elapsed(patients, places), places)
+        bounds = pd.Series(times).groupby(patients).agg(outermost)
+        facts.loc[bounds.index, name] = bounds
+    return replace(observation, patients=facts)
 
 
 def _with_draws(cohort: AnyCohort, draws: pd.DataFrame) -> AnyCohort:

@@ -51,6 +51,21 @@ def test_a_plain_tables_row_covers_one_step(times, found):
     )
 
 
+def test_the_part_that_was_read_is_exact_until_labels_go_beyond_it(cohort):
+    sheet = table(
+        "patient,date,reviewed_from,reviewed_to", "1,,2020-01-11,2020-02-10", "2,2020-01-20,,2020-01-15"
+    )
+    read = apply_review(cohort, sheet)
+
+    def days(cohort):
+        bounds = np.column_stack([cohort.timeline.read_start, cohort.timeline.read_stop])
+        return (bounds[:3] * cohort.timeline.period_length).round(6).tolist()
+
+    whole = [-np.inf, np.inf]
+    assert days(read) == days(Cohort(read.to_frame())) == [[10, 41], [-np.inf, 20], whole]
+    assert days(read.with_labels(np.where(read.row_patient == 0, 0, np.nan))) == [[10, np.inf], whole, whole]
+
+
 READINGS = ("1,ann,2020-02-03", "1,Bo,2020-02-03", "2,ann,", "2,bo,", "3,ann,2020-01-10", "3,bo,", "4,ann,")
 
 

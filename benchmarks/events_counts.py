@@ -8,6 +8,7 @@ The check shares no code with the package: it uses the csv module, dictionaries 
 
 import csv
 import gzip
+import re
 import sys
 from collections import Counter, defaultdict
 from datetime import date
@@ -34,8 +35,8 @@ def records(folder, table):
         if path.name.lower().split(".")[0] == table:
             with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
                 lines = list(file)
-            lines[0] = lines[0].lower()
-            yield from csv.DictReader(lines, delimiter="\t" if "\t" in lines[0] else ",")
+            header = re.findall(r"\w+", lines[0].lower())  # one export has spaces for its header's tabs
+            yield from csv.DictReader(lines[1:], header, delimiter="\t" if "\t" in lines[:2][-1] else ",")
 
 
 def day(text):
@@ -64,11 +65,17 @@ def expected_from_omop(folder):
         for row in records(folder, "observation_period")
         if row["person_id"] in people
     }
-    if not spans:
+    deaths = defaultdict(list)
+    for row in records(folder, "death"):
+        deaths[int(row["person_id"])].append(day(row["death_date"]))
+    if spans:
+        spans = {person: (start, min([end, *deaths[person]])) for person, (start, end) in spans.items()}
+    else:
         days = defaultdict(list)
         for person, when, _ in events:
             days[person].append(when)
-        spans = {person: (min(all_days), max(all_days)) for person, all_days in days.items()}
+        spans = {person: (min(own), min(deaths[person], default=max(own))) for person, own in days.items()}
+    spans = {person: (start, end) for person, (start, end) in spans.items() if start <= end}
     cells = Counter(
         (person, months_between(spans[person][0], when), code)
         for person, when, code in events

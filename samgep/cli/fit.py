@@ -73,7 +73,7 @@ def command(
         phenotype=phenotype,
         embeddings=Embedding.read(embeddings) if embeddings else None,
         random_state=seed,
-        e_step=e_step,  # type: ignore[arg-type]
+        e_step=e_step,
         surrogate=surrogates[0] if surrogates and len(surrogates) == 1 else surrogates or None,
         **settings,
     )

@@ -85,10 +85,10 @@ class Blend:
 
         def predict(rows: slice) -> Floats:
             block = records.take(rows)
-            return sum(
-                share * (part.past_only(block) if past_only else part.posterior(block).outputs)
-                for part, share in chosen
-            )  # type: ignore[return-value]
+            outputs = np.zeros((block.n_rows, 3))
+            for part, share in chosen:
+                outputs += share * (part.past_only(block) if past_only else part.posterior(block).outputs)
+            return outputs
 
         outputs = np.concatenate(in_parallel(predict, records.block_slices(), "Predicting"))
         outputs[:, :2] = np.minimum(outputs[:, :2], 1.0)

@@ -1,14 +1,15 @@
 """Charts with one label each: the phenotype was present in some of these rows, or in none.
 
-The members learn from rows, so each such case's likeliest rows are labelled for them first. A linear score
-that separates the cases' rows from the controls' places the phenotype, and is then estimated again.
+The members learn from rows, so each such case's likeliest rows are labelled for them first. They are found
+by a linear score that separates the cases' rows from the controls'.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
-from scipy.special import logit
+from scipy.special import ndtri
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep.chain import Chain
@@ -16,11 +17,18 @@ from samgep.data import Cohort
 from samgep.model.members import Records
 from samgep.stats import gram
 
-ROUNDS = 6
+ONSET_ROUNDS = 6
 # The ridge on the score's weights, in typical variances, at 100 rows of cases. It falls as they grow.
 RIDGE, RIDGE_ROWS = 3.0, 100
-# The chance that a relapse lasts into the next row, before the counts are seen.
-STAYING = 0.6
+FOLDS = 5
+# A relapse is taken never to score below this quantile of the controls' rows.
+QUIET_QUANTILE = 0.6
+# The least and the most of the cases' rows that are taken to be relapses.
+RELAPSE_SHARES = (0.15, 0.9)
+# In log odds: a standard deviation of the score, and a change of state.
+SCORE_EVIDENCE, CHANGE_EVIDENCE = 2.0, -1.5
+# The level of the evidence is sought within this distance of 0, by so many halvings.
+WIDEST_LEVEL, HALVINGS = 12.0, 10
 
 
 def chart_answers(cohort: Cohort, single_onset_labels: bool) -> Floats | None:
@@ -64,40 +72,83 @@ class ChartLabels:
         if not unplaced.any():
             return records
         charts = records.of_patients(records.reviewed)
-        chance = self._place(replace(charts, labels=np.where(unplaced, np.nan, charts.labels)), unplaced)
+        charts = replace(charts, labels=np.where(unplaced, np.nan, charts.labels))
+        placing = _Placing(charts, unplaced, self._factor(int(unplaced.sum())))
+        chance = placing.onsets() if self.onset else placing.relapses()
         highest = np.maximum.reduceat(chance * unplaced, charts.offsets[:-1])[charts.row_patient]
         labels = records.labels.copy()
         labels[rows[unplaced]] = (chance >= np.minimum(highest, 0.5))[unplaced]
         return replace(records, labels=labels)
 
-    def _place(self, charts: Records, unplaced: Bools) -> Floats:
-        """The chance of the phenotype in each `unplaced` row, given that one of the patient's has it."""
-        patient, used = charts.row_patient, unplaced | charts.is_labelled
-        last = last_rows(unplaced, charts.offsets)[patient]
-        lengths = np.bincount(patient, unplaced)[patient]
-        # A row's evidence is weighed against one beginning in the rows that the answer covers.
-        potentials = np.zeros((charts.n_rows, 2, 2))
-        potentials[:, 0, 1] = -np.log(lengths + 1)
-        potentials[:, 1] = [-np.inf, 0] if self.onset else [-logit(STAYING), 0]
+    def _factor(self, case_rows: int) -> tuple[Floats, bool]:
         variances = np.diag(self.covariance)
         typical = np.maximum(variances, np.median(variances[variances > 0]) if variances.any() else 1.0)
-        ridge = RIDGE * np.sqrt(RIDGE_ROWS / unplaced.sum()) * typical
-        factor = linalg.cho_factor(self.covariance + np.diag(ridge))
+        return linalg.cho_factor(self.covariance + np.diag(RIDGE * np.sqrt(RIDGE_ROWS / case_rows) * typical))
 
-        evidence = np.zeros(charts.n_rows)
-        for _ in range(ROUNDS):
-            log_potentials = potentials + np.column_stack([0 * evidence, evidence])[:, None]
-            paths = Chain(charts.offsets, log_potentials).exact()
-            chance = np.minimum(paths.probability / np.maximum(paths.cumulative_probability[last], 1e-300), 1)
+
+@dataclass(frozen=True)
+class _Placing:
+    """The chance of the phenotype in each `unplaced` row. `factor` is that of the score's covariance."""
+
+    charts: Records
+    unplaced: Bools
+    factor: tuple[Floats, bool]
+
+    def onsets(self) -> Floats:
+        """A case's late rows have the phenotype, so the score and the onsets can improve each other."""
+        charts, unplaced = self.charts, self.unplaced
+        potentials = np.zeros((charts.n_rows, 2, 2))
+        potentials[:, 0, 1] = -np.log(np.bincount(charts.row_patient, unplaced)[charts.row_patient] + 1)
+        potentials[:, 1, 0] = -np.inf
+        used, evidence = unplaced | charts.is_labelled, np.zeros(charts.n_rows)
+        for _ in range(ONSET_ROUNDS):
+            chance = self._given_one(potentials, evidence)
             state = np.where(unplaced, chance, np.nan_to_num(charts.labels))
-            evidence = _evidence(charts, used * state, used * (1 - state), factor) * unplaced
+            cases, controls = _shares(used * state), _shares(used * (1 - state))
+            score = self._score(cases, controls)
+            high, low = cases @ score, controls @ score
+            variance = (cases @ (score - high) ** 2 + controls @ (score - low) ** 2) / 2
+            evidence = (high - low) * (score - (high + low) / 2) / (variance + 1e-12)
         return chance
 
+    def relapses(self) -> Floats:
+        """Nothing anchors a relapse, and a score that is estimated again drifts to the most extreme rows.
 
-def _evidence(charts: Records, cases: Floats, controls: Floats, factor: tuple[Floats, bool]) -> Floats:
-    """Each row's log likelihood ratio by a linear discriminant, whose rows count as given in each class."""
-    cases, controls = (weights / max(weights.sum(), 1e-12) for weights in (cases, controls))
-    score = charts.counts @ linalg.cho_solve(factor, (cases - controls) @ charts.counts)
-    high, low = cases @ score, controls @ score
-    variance = (cases @ (score - high) ** 2 + controls @ (score - low) ** 2) / 2
-    return (high - low) * (score - (high + low) / 2) / (variance + 1e-12)
+        So one held-out score ranks the rows, and the controls say how many of them stand out.
+        """
+        charts, unplaced = self.charts, self.unplaced
+        cases, controls, fold = (
+            unplaced | (charts.labels == 1),
+            charts.labels == 0,
+            charts.row_patient % FOLDS,
+        )
+        score = np.zeros(charts.n_rows)
+        for held_out in fold == np.unique(fold)[:, None]:
+            own = self._score(_shares(cases & ~held_out), _shares(controls & ~held_out))
+            score[held_out] = (own[held_out] - own.mean()) / (own.std() + 1e-12)
+        quiet = np.quantile(score[controls], QUIET_QUANTILE) if controls.any() else np.inf
+        share = np.clip(1 - np.mean(score[unplaced] <= quiet) / QUIET_QUANTILE, *RELAPSE_SHARES)
+        evidence = SCORE_EVIDENCE * ndtri(pd.Series(score).rank().to_numpy() / (len(score) + 1))
+        potentials = np.broadcast_to(CHANGE_EVIDENCE * (1 - np.eye(2)), (charts.n_rows, 2, 2))
+        level = 0.0
+        for halving in range(1, HALVINGS + 1):
+            chance = self._given_one(potentials, evidence + level)
+            level += np.sign(share - chance[unplaced].mean()) * WIDEST_LEVEL / 2**halving
+        return chance
+
+    def _score(self, cases: Floats, controls: Floats) -> Floats:
+        """Each row's linear discriminant between two weightings of the rows."""
+        return self.charts.counts @ linalg.cho_solve(self.factor, (cases - controls) @ self.charts.counts)
+
+    def _given_one(self, potentials: Floats, evidence: Floats) -> Floats:
+        """The chance in each row, given that one of the rows that the answer covers has the phenotype."""
+        charts = self.charts
+        last = last_rows(self.unplaced, charts.offsets)[charts.row_patient]
+        paths = Chain(
+            charts.offsets, potentials + np.outer(evidence * self.unplaced, [0, 1])[:, None]
+        ).exact()
+        return np.minimum(paths.probability / np.maximum(paths.cumulative_probability[last], 1e-300), 1)
+
+
+def _shares(weights: Floats | Bools) -> Floats:
+    return weights / max(weights.sum(), 1e-12)

@@ -20,8 +20,9 @@ Part = TypeVar("Part")
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """JSON's values. Each array is put in `arrays`, and its name stands in its place."""
     if is_dataclass(value):
-        kind = {"kind": value.kind} if isinstance(value, Member) else {}
-        return kind | {name: encode(getattr(value, name), arrays) for name in _stored_fields(type(value))}
+        part: Any = type(value)
+        named = {name: encode(getattr(value, name), arrays) for name in _stored_fields(part)}
+        return {"kind": value.kind} | named if isinstance(value, Member) else named
     if isinstance(value, dict):
         return {name: encode(item, arrays) for name, item in value.items()}
     if isinstance(value, tuple | list):
@@ -44,10 +45,10 @@ def decode(hint: Any, value: Any, array: Callable[[str], np.ndarray]) -> Any:
     if origin is Member:
         content = dict(_checked(value, dict))
         return decode(Member.kinds[content.pop("kind")], content, array)
-    if is_dataclass(origin):
+    if hasattr(origin, "__dataclass_fields__"):
         hints = _stored_fields(origin)
         named = {name: decode(hints[name], item, array) for name, item in _checked(value, dict).items()}
-        return origin(**named)  # type: ignore[operator]
+        return origin(**named)
     if origin is dict:
         return {name: decode(arguments[1], item, array) for name, item in _checked(value, dict).items()}
     if origin is tuple:

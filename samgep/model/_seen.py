@@ -60,14 +60,13 @@ class Seen:
     @classmethod
     def of(cls, reviewed: Cohort | None) -> "Seen":
         if reviewed is None:
-            return cls(*np.zeros((3, 0), dtype=np.uint8), charts=None)
+            nothing = np.zeros(0, dtype=np.uint8)
+            return cls(nothing, nothing, nothing, None)
         opening, record, thin = _checksums(reviewed)
-        varied = np.bincount(_ever(reviewed).astype(int), minlength=2).min() >= FEWEST_OF_EACH
         sums = opening[~thin], record[~thin], opening[thin] % 2**HINT_BITS
-        return cls(
-            *(np.sort(each).astype("<u8").view(np.uint8) for each in sums),
-            charts=chart_sum(reviewed) if varied else None,
-        )
+        openings, records, hints = (np.sort(each).astype("<u8").view(np.uint8) for each in sums)
+        varied = np.bincount(_ever(reviewed).astype(int), minlength=2).min() >= FEWEST_OF_EACH
+        return cls(openings, records, hints, chart_sum(reviewed) if varied else None)
 
     def matches(self, cohort: Cohort, labelled: Bools) -> Ints:
         """Each patient's `Match`. The cohort has the model's features, in the model's order."""
@@ -78,7 +77,7 @@ class Seen:
             Match.HINT: thin & labelled & np.isin(opening % 2**HINT_BITS, self.hints.view("<u8")),
             Match.HINT_TRIED: thin & labelled,
         }
-        return sum(np.uint8(match) * marks for match, marks in found.items())  # type: ignore[return-value]
+        return np.bitwise_or.reduce([np.uint8(match) * marks for match, marks in found.items()])
 
     def convincing(self, matches: Ints) -> int:
         """The kinds of match that are no accident, judged from all the patients of a table."""

@@ -1,6 +1,6 @@
 """Predictions from file to file. Parquet is scored in blocks of patients, here or on a Dask cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,18 +52,18 @@ class _Scorer:
     """All that a worker needs, apart from the block."""
 
     model: SAMGEP
-    columns: Mapping[str, str]
+    columns: Mapping[str, Any]
     request: Request
 
     def read(self, block: Source) -> Cohort:
         read = partial(cohort_for, self.model, block, allow_absent_codes=self.request.allow_absent_codes)
         try:
-            return read(**self.columns)  # type: ignore[arg-type]
+            return read(**self.columns)
         except InputError:
             if self.request.given_labels:
                 raise
         # Labels only help to recognise the training patients, so unusable ones must not stop a prediction.
-        return read(**{**self.columns, "label": None})  # type: ignore[arg-type]
+        return read(**{**self.columns, "label": None})
 
     def score(self, job: tuple[int, Source]) -> tuple[int, pa.Table, Findings]:
         number, block = job
@@ -108,7 +108,7 @@ def predict_file(
     fitted, scorer = model.fitted_, _Scorer(model, columns or {}, Request(**options))
     fitted.blend.chosen(scorer.request.member)
     separator_for(out)
-    blocks: list[Source] = [table]
+    blocks: Sequence[Source] = [table]
     if is_parquet(Path(table)):
         blocks = parquet_blocks(table, column_roles(model, table, **scorer.columns)["patient"], BLOCK_ROWS)
     elif scheduler:
@@ -132,7 +132,7 @@ def predict_file(
 
 
 def _scored(
-    scorer: _Scorer, blocks: list[Source], scheduler: str | None
+    scorer: _Scorer, blocks: Sequence[Source], scheduler: str | None
 ) -> Iterator[tuple[int, pa.Table, Findings]]:
     jobs = list(enumerate(blocks))
     if scheduler:

@@ -20,6 +20,9 @@ EXPECTED_PATIENTS, TIMES_RARER = 10, 20
 SHARE_OF_SCORE, SHARE_OF_RECORDS = 0.1, 0.25
 # A table may leave out the column of a code that fewer patients than this had.
 RARE_SHARE = 0.05
+# Without the training rates it takes this many patients, and this share of the squared weights.
+BLIND_PATIENTS, BLIND_SHARE = 50, 0.9
+CHECK = "Check that the codes were extracted, and spelt as in the training cohort."
 ALLOW = "If these codes truly do not occur, pass allow_absent_codes=True (--allow-absent-codes)."
 
 
@@ -123,6 +126,12 @@ class Codes:
     def refuse_vanished(self, tally: Tally, columns: Iterable[str]) -> None:
         """Stop where codes that the model relies on are all but missing: it would predict near 0."""
         if (usage := self.usage) is None:
+            squares = self.weights**2
+            if (
+                tally.patients >= BLIND_PATIENTS
+                and squares @ (tally.recorded == 0) > BLIND_SHARE * squares.sum()
+            ):
+                raise InputError(f"Hardly any of the model's features occurs in this cohort. {CHECK} {ALLOW}")
             return
         shorter = min(tally.rows / tally.patients / usage.rows_per_patient, 1)
         expected = tally.patients * usage.patient_share * shorter >= EXPECTED_PATIENTS
@@ -138,8 +147,7 @@ class Codes:
         raise InputError(
             f"Feature {listed(names)} hardly or never occurs in this cohort, and makes {share:.0%} of the "
             f"model's score: {usage.patient_share[ranked[0]]:.0%} of its training patients had {names[0]!r}. "
-            "Check that the codes were extracted, and spelt as in the training cohort. "
-            f"{_spellings(names, self.respelt(columns))}{ALLOW}"
+            f"{CHECK} {_spellings(names, self.respelt(columns))}{ALLOW}"
         )
 
     def shift(self, cohort: Cohort) -> pd.DataFrame:

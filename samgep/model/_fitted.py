@@ -24,6 +24,8 @@ OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
 PART_ROWS = 1_000_000
 # Taking a part costs a pass over all rows, so their number is bounded.
 MOST_PARTS = 16
+# A month passes for 30 days, or for 4 weeks.
+PERIOD_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,23 @@ class Score:
     estimate: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class PeriodLength:
+    """Of a cohort built from events, whose times count periods and so cannot show how long they are."""
+
+    length: float
+    in_days: bool
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "PeriodLength | None":
+        if cohort.observation is None:
+            return None
+        return cls(cohort.observation.period.mean_length, cohort.observation.period.dated)
+
+    def __str__(self) -> str:
+        return f"{self.length:.4g} days" if self.in_days else f"{self.length:g}"
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,7 @@ class Fitted:
         usage: How often each feature occurred. Format 1 does not have it.
         seen: What recognises the reviewed patients. Format 1 does not have it.
         site: Where the model was recalibrated, if it was.
+        period: That of the training cohort, if it was built from events.
     """
 
     published: bool
@@ -90,6 +110,13 @@ class Fitted:
     usage: Usage | None = None
     seen: Seen | None = None
     site: Site | None = None
+    period: PeriodLength | None = None
+
+    def __post_init__(self) -> None:
+        # These may come from a file, and compiled loops check no bounds.
+        by_feature = self.encoding.features, self.encoding.logged, self.blend.feature_weights, self.vectors
+        if len(set(map(len, by_feature))) > 1 or "phenotype" not in self.parameters:
+            raise ValueError("its parts do not fit together")
 
     @property
     def validated(self) -> bool:
@@ -101,8 +128,19 @@ class Fitted:
         usage = self.site.usage if self.site else self.usage
         return Codes(self.encoding.features, self.blend.feature_weights, usage)
 
+    def check_period(self, cohort: Cohort) -> None:
+        ours, theirs = self.period, PeriodLength.of(cohort)
+        if ours is None or theirs is None or ours.in_days != theirs.in_days:
+            return
+        if abs(theirs.length / ours.length - 1) > PERIOD_TOLERANCE:
+            raise InputError(
+                f"This cohort has periods of {theirs}, and the model was fitted on periods of {ours}. "
+                "Build the cohort with the training cohort's period."
+            )
+
     def records(self, cohort: Cohort, given_labels: bool = False, past_only: bool = False) -> Records:
         """From a cohort with the model's features, as `Codes.aligned` gives it."""
+        self.check_period(cohort)
         labels = np.full(cohort.n_rows, np.nan)
         if given_labels:
             from samgep.estimate import implied_labels

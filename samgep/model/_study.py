@@ -19,7 +19,7 @@ from samgep.model._codec import as_stored
 from samgep.model._codes import Usage
 from samgep.model._cross_fit import FOLDS, Recipe, Refits
 from samgep.model._encoding import Encoding
-from samgep.model._fitted import Fitted, Size, check_cohort, parts_of, prediction_table
+from samgep.model._fitted import Fitted, PeriodLength, Size, check_cohort, parts_of, prediction_table
 from samgep.model._labels import require_both_classes
 from samgep.model._method import Method
 from samgep.model._seen import Seen
@@ -161,6 +161,7 @@ class Study:
             columns={role: str(name) for role, name in self.cohort.columns.items() if name},
             usage=Usage.of(self.records),
             seen=self.seen(),
+            period=PeriodLength.of(self.cohort),
         )
 
     @property

@@ -48,7 +48,7 @@ class Summary:
                 :, 1:
             ],
             "Members": self.members.assign(auc=self.members["member"].map(aucs)),
-            "Features that contribute most": self.feature_weights.head(SHOWN_FEATURES),
+            "Features that contribute most": self.feature_weights.head(SHOWN_FEATURES).dropna(axis=1),
             "State coefficients (log odds)": coefficients[states].iloc[:, 1:],
             "Tuning": self.tuning,
             "Convergence": self.convergence,

@@ -98,6 +98,7 @@ class Transfer:
         fitted, study = self.fitted, self.study
         if not study.records.reviewed.any():
             raise InputError("No row has a label. Draw some of this site's charts with `samgep review`.")
+        fitted.check_period(study.cohort)
         findings = examine(fitted, study.cohort, allow_absent_codes=True)
         if not allow_absent_codes:
             fitted.codes.refuse_vanished(findings.tally, findings.columns)

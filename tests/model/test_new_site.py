@@ -1,6 +1,7 @@
 """A trained model at another site: refused, described, recalibrated, and used by estimates."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,3 +121,35 @@ def test_the_commands_show_the_shift_and_recalibrate(run_cli, sites, tmp_path):
     expected = model.recalibrate(with_charts(site, 40)).predict(Cohort(site))
     pd.testing.assert_frame_equal(samgep.load(local).predict(Cohort(site)), expected)
     assert "one of the inputs" in run_cli("recalibrate", trained, table, "--out", trained)[2]
+
+
+def test_a_cohort_from_events_needs_the_training_period_and_the_main_codes():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2015-01-01") + pd.to_timedelta(rng.integers(360, size=3000), "D")
+    events = pd.DataFrame({"patient": rng.integers(40, size=3000), "time": days})
+    events["code"] = rng.choice(["G35", "visit", "scan", "flu"], len(events), p=[0.3, 0.4, 0.28, 0.02])
+
+    def cohort(period, without=""):
+        return samgep.cohort_from_events(events[events["code"] != without], period)
+
+    model = samgep.SAMGEP(surrogate="G35").fit(cohort("month"))
+    assert model.predict(cohort("30 days", without="flu"))["probability"].std() > 0.05
+    with pytest.raises(InputError, match=r"periods of 7 days.*periods of 30.44 days"):
+        model.predict(cohort("week"))
+    with pytest.raises(InputError, match="'G35' hardly or never occurs"):
+        model.predict(cohort("month", without="G35"))
+
+
+def test_a_model_of_format_1_still_gives_estimates_and_refuses_a_cohort_without_its_codes():
+    here = Path(__file__).parent
+    model, frame = (
+        samgep.load(here / "released/v1-default-relapsing.samgep"),
+        pd.read_csv(here / "golden/cohort.csv.gz"),
+    )
+    frame = frame[~frame.pop("new")]
+    cohort = Cohort(frame, covariates=["arm", "age"])
+    assert model.predict(cohort)["in_sample"].equals(frame["label"].notna().rename("in_sample"))
+    rate = samgep.estimate.episode_rate(model, cohort).iloc[0]
+    assert 0.02 < rate["low"] < rate["estimate"] < rate["high"] < 0.08
+    with pytest.raises(InputError, match="Hardly any of the model's features"):
+        model.predict(Cohort(frame.assign(**dict.fromkeys(cohort.features, 0)), covariates=["arm", "age"]))

@@ -49,6 +49,8 @@ class Estimate:
     degrees: Floats
     covariance: Floats | None
     """Of coefficients on the log scale; a curve has none."""
+    long_tailed: bool = False
+    """One patient can carry many events, so the variance is uncertain even without the model's errors."""
 
     @property
     def se(self) -> Floats:
@@ -99,7 +101,8 @@ class Estimate:
         # Late in a curve an event weighs more than most did; an unforeseen one may fall early or late.
         typical = _dispersion(variance / np.maximum(1 - self.gain, 1e-9), unit_variance, self.step)
         dispersion = _dispersion(variance, unit_variance, np.sqrt(self.step * np.minimum(self.step, typical)))
-        pull = (normal + self.gain * (student - normal)) ** 2 * dispersion
+        quantile = student if self.long_tailed else normal + self.gain * (student - normal)
+        pull = quantile**2 * dispersion
         margin = np.sqrt(pull * unit_variance + pull**2 / 4)
         limits = [(value + pull / 2 + side * margin) / (1 + bounded * pull) for side in (-1, 1)]
         # One set of weights for all three curves keeps their order.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -145,15 +145,18 @@ class Study:
         alone = census(labels, patients) if sample.is_census else uncorrected(labels, sample.weights)
         if not sample.is_census:
             self.design.check(None if self.source is None else self.predictions, members, sample.name)
-        if self.source is None or (sample.is_census and not compare):
-            return Result(sample, target, {"reviewed": alone})
-        everyone = target.fit(expected(members), np.ones(patients))
-        methods = {"corrected": alone}
-        if not sample.is_census:
-            predicted = target.fit(expected(sample.reviewed), sample.weights)
-            methods["corrected"] = corrected(labels, predicted, everyone.value, sample.weights)
-        if compare:
-            methods |= {"reviewed": alone, "plug_in": census(everyone, patients)}
+        methods = {"reviewed": alone}
+        if self.source is not None and (compare or not sample.is_census):
+            everyone = target.fit(expected(members), np.ones(patients))
+            methods = {"corrected": alone}
+            if not sample.is_census:
+                predicted = target.fit(expected(sample.reviewed), sample.weights)
+                methods["corrected"] = corrected(labels, predicted, everyone.value, sample.weights)
+            if compare:
+                methods |= {"reviewed": alone, "plug_in": census(everyone, patients)}
+        # Rows allow one episode in two periods at most. Exact dates and weights set no such bound.
+        if labels.scale == "count" and (self.cohort.timeline is not None or self.weighting.kinds):
+            methods = {method: replace(estimate, long_tailed=True) for method, estimate in methods.items()}
         return Result(sample, target, methods)
 
     def table(self, results: list[Result], compare: bool, description: str) -> pd.DataFrame:

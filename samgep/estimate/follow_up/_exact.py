@@ -61,6 +61,10 @@ class ExactFollowUp(FollowUp):
         early[patient[begun <= self._entry[patient]]] = True
         self.span_start = start.copy()
         self.span_start[self.first_span[early]] = just_before(self._entry[early])
+        shift = self._shift * self.delayed
+        self._read_windows = Intervals(
+            np.arange(cohort.n_patients), timeline.read_start + shift, timeline.read_stop + shift
+        )
         self.covariates = timeline.span_covariates.reset_index(drop=True)
         self.died = (timeline.exit == "death") & rules.competing_exits
         if timeline.unit and Period.parse(timeline.unit, True).months:
@@ -79,13 +83,13 @@ class ExactFollowUp(FollowUp):
         own = chosen[self.dated_events.patient]
         episodes, counts = self.dated_events.take(own), ~(self._prevalent[own] & self.rules.exclude_prevalent)
         begins = Intervals(episodes.patient, just_before(episodes.start), episodes.start).take(counts)
-        partly = chosen & ~self.fully_read
-        rows = np.flatnonzero(chosen[self.patient] & partly.any())
-        pieces, (in_span, in_begin, in_episode, in_row) = overlay(spans, begins, episodes, self._rows(rows))
-        events = in_begin != OUTSIDE
-        at_risk: Floats = np.ones(len(events))
-        if partly.any():
-            at_risk = self._read_share(outcome, weights)[rows[in_row]]
+        partly = bool((chosen & ~self.fully_read).any())
+        rows = np.flatnonzero(chosen[self.patient] & partly)
+        layers = spans, begins, episodes, self._rows(rows), self._read_windows.take(chosen)
+        pieces, (in_span, in_begin, in_episode, in_row, in_window) = overlay(*layers)
+        events, at_risk = in_begin != OUTSIDE, 1.0 * (in_window != OUTSIDE)
+        if partly:
+            at_risk *= self._read_share(outcome, weights)[rows[in_row]]
         if outcome == "first_event":
             over = pd.Series(events | (at_risk == 0)).groupby(pieces.patient).cumsum().to_numpy() - events > 0
             at_risk *= ~over & ~np.isin(pieces.patient, episodes.patient[~counts])

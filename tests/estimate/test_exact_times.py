@@ -107,8 +107,8 @@ def test_charts_read_in_part_count_where_they_were_read(registry):
 @pytest.mark.parametrize("clock", ["auto", "delayed_entry"])
 def test_reading_that_stops_within_a_period_ends_the_time_at_risk_there(cohort_from, clock):
     sheet = events_of((0, 102), (1, 101)).assign(reviewed_to=[103, np.nan])
-    analysis = Analysis(None, cohort_from(spans_of([110, 110], 100), sheet, 10), clock=clock)
-    assert analysis.episode_rate()["estimate"][0] == pytest.approx(2 / 1.3)
+    analysis = Analysis(None, cohort_from(spans_of([109, 109], 100), sheet, 10), clock=clock)
+    assert analysis.episode_rate()["estimate"][0] == pytest.approx(2 / 1.2)
 
 
 @pytest.mark.parametrize("background", [0.25, 0.0])

@@ -73,7 +73,7 @@ def test_codes_differ_by_arm_and_the_reviewer_errs_as_set():
     assert (len(careless.review.dropna()) - found) / years == pytest.approx(0.2, abs=0.04)
 
 
-@pytest.mark.parametrize("review", ["stratified"])
+@pytest.mark.parametrize("review", ["stratified", "informed"])
 def test_a_guided_review_of_a_rare_phenotype_reads_more_cases_and_weighs_them_down(review):
     study, truth = simulate_study(
         patients=1000,

@@ -13,7 +13,7 @@ from samgep._columns import find_columns
 from samgep._errors import InputError, listed
 from samgep.formula._coding import Layout
 from samgep.formula._evaluation import Evaluator
-from samgep.formula._formula import Formula
+from samgep.formula._formula import Formula, header_of
 from samgep.formula._spelling import name_text
 from samgep.formula._syntax import Node
 from samgep.formula._values import Factor, as_factor, is_missing
@@ -108,7 +108,7 @@ def model_design(
 
 def covariate_formula(covariates: str | Sequence[str], columns: Iterable[Hashable]) -> Formula:
     """A right-hand side such as `"arm * age + strata(site)"`, one column's name, or a list of names."""
-    header = pd.DataFrame(columns=pd.Index(list(columns), dtype=object))
+    header = header_of(columns)
     if isinstance(covariates, str) and find_columns(header, [covariates], required=False):
         covariates = [covariates]
     if not isinstance(covariates, str):

@@ -109,7 +109,8 @@ class Evaluator:
         return self._evaluate(operand)
 
     def _column(self, node: Column) -> pd.Series:
-        column = self._frame[find_columns(self._frame, [node.name])[0]]
+        name = node.name if node.name in self._frame else find_columns(self._frame, [node.name])[0]
+        column = self._frame[name]
         if column.ndim > 1:
             raise InputError(f"Column {node.name!r} appears twice.")
         return column if self._rows is None else column[self._rows]

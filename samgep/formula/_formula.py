@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 
+import numpy as np
 import pandas as pd
 
 from samgep._columns import find_columns
@@ -38,7 +39,7 @@ class Formula:
     """
 
     def __init__(self, text: str, columns: Iterable[Hashable]) -> None:
-        self._header = pd.DataFrame(columns=pd.Index(list(columns), dtype=object))
+        self._header = header_of(columns)
         if self._header.columns.has_duplicates:
             repeated = self._header.columns[self._header.columns.duplicated()]
             raise InputError(f"Column {listed(repeated)} appears twice.")
@@ -106,8 +107,14 @@ class Formula:
     def _resolve(self, name: str, in_backticks: bool) -> Node:
         if not in_backticks and name in CONSTANTS and name not in self._header.columns:
             return Constant(name, CONSTANTS[name])
-        column = find_columns(self._header, [name])[0]
+        column = name if name in self._header else find_columns(self._header, [name])[0]
         return self._met.setdefault(column, Column(name_text(name) if in_backticks else name, column))
+
+
+def header_of(columns: Iterable[Hashable]) -> pd.DataFrame:
+    """A table with no rows, in which to look names up. One block of floats is the quickest to make."""
+    names = pd.Index(list(columns), dtype=object)
+    return pd.DataFrame(np.empty((0, len(names))), columns=names)
 
 
 def _columns(nodes: Iterable[Node]) -> list[Hashable]:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from samgep._errors import InputError
@@ -15,10 +14,7 @@ from samgep.r._scripts import Check, Script, Table, spline_library
 Names = str | Sequence[str] | None
 
 TOLERANCE = 1e-6
-SAMPLED = (
-    "for n sampled charts we multiply the review's share of a variance by n / (n - 1), "
-    "and the standard errors' tolerance allows for that"
-)
+SAMPLED = "for a sample of charts our standard errors have small-sample corrections that R lacks"
 NO_ERRORS = "survival has no standard error for a mean that death cuts short"
 HISTORY = "Surv(.start, .stop, .event)"
 ROBUST = "weights = .weight, cluster = .patient"
@@ -48,7 +44,7 @@ GHOSH_LIN = f"""\
   c(0, mean)[findInterval(times, events$time) + 1]"""
 SANDWICH = 'sqrt(diag(sandwich::vcovCL(fit, ~.patient, type = "HC0", cadjust = FALSE)))'
 POISSON = (
-    "glm(.event ~ {terms} + offset(log(.time)), quasipoisson, rate, weights = .weight,\n  epsilon = 1e-12)"
+    "glm(.event ~ {terms} + offset(log(.time)), quasipoisson, {table}, weights = .weight,\n  epsilon = 1e-12)"
 )
 
 
@@ -107,31 +103,27 @@ class _Writer:
     def episode_rate(self) -> Check:
         estimates, table = self.analysis.episode_rate(self.by, compare=True), self._table("rate")
         terms = "0 + factor(.group)" if table.columns[".group"].max() > 1 else "1"
-        steps = [f"fit <- {POISSON.format(terms=terms)}"]
+        steps = [f"fit <- {POISSON.format(terms=terms, table=table.name)}"]
         values = f"c(rbind(exp(coef(fit)), exp(coef(fit)) * {SANDWICH}))"
-        return self._check("episode_rate", steps, values, estimates, table)
+        return self._check("episode_rate", steps, values, estimates)
 
     def rate_ratio(self) -> Check:
         assert self.encoder
-        estimates, table = self.analysis.rate_ratio(self.terms, compare=True), self._table("rate")
-        terms, (column, *others) = self.right_side, map(str, self.encoder.formula.columns)
-        # A lone covariate with few values makes groups, even if it is a number.
-        grouped = not others and estimates["term"].str.startswith(f"{column}[").all()
-        if list(estimates["term"].unique()) != self.encoder.names:
-            terms = f"factor({name_text(column)})"
+        estimates = self.analysis.rate_ratio(self.terms, compare=True)
+        table, terms = self._table("rate"), self.right_side
+        if list(estimates["term"].unique()) != self.encoder.names:  # A lone number with few values is groups.
+            terms = f"factor({name_text(str(self.encoder.formula.columns[0]))})"
         steps = [
-            f"fit <- {POISSON.format(terms=terms)}",
+            f"fit <- {POISSON.format(terms=terms, table=table.name)}",
             'ratios <- !grepl("^[(]Intercept[)]$|^strata[(]", names(coef(fit)))',
         ]
         values = f"c(rbind(exp(coef(fit)), {SANDWICH})[, ratios])"
-        return self._check(
-            "rate_ratio", steps, values, estimates, table, groups=column if grouped else ".group"
-        )
+        return self._check("rate_ratio", steps, values, estimates)
 
     def hazard_ratio(self, events: Any) -> Check:
         estimates = self.analysis.hazard_ratio(self.terms, events=events, compare=True)
         table = self._table("first_event" if events == "first" else "recurrences")
-        return self._cox(f"hazard_ratio_{events}", [], HISTORY, f"{table.name}, {ROBUST}", estimates, table)
+        return self._cox(f"hazard_ratio_{events}", [], HISTORY, f"{table.name}, {ROBUST}", estimates)
 
     def fine_gray(self) -> Check:
         assert self.encoder
@@ -142,17 +134,11 @@ class _Writer:
             "  weights = .weight, id = .patient)",
         ]
         data = "extended, weights = fgwt, cluster = .patient"
-        return self._cox(
-            "fine_gray", steps, "Surv(fgstart, fgstop, fgstatus)", data, estimates, self._table("first_event")
-        )
+        return self._cox("fine_gray", steps, "Surv(fgstart, fgstop, fgstatus)", data, estimates)
 
-    def _cox(
-        self, block: str, steps: list[str], history: str, data: str, estimates: pd.DataFrame, table: Table
-    ) -> Check:
+    def _cox(self, block: str, steps: list[str], history: str, data: str, estimates: pd.DataFrame) -> Check:
         fit = f'fit <- coxph({history} ~ {self.right_side}, {data},\n  ties = "breslow", eps = 1e-11)'
-        return self._check(
-            block, [*steps, fit], "c(rbind(exp(coef(fit)), sqrt(diag(vcov(fit)))))", estimates, table
-        )
+        return self._check(block, [*steps, fit], "c(rbind(exp(coef(fit)), sqrt(diag(vcov(fit)))))", estimates)
 
     def _curve(self, name: str, table: Table, body: str) -> Check:
         estimates = getattr(self.analysis, name)(self.by, times=self.times, compare=True)
@@ -165,37 +151,30 @@ class _Writer:
             for number, times in reviewed["time"].groupby(group)
         ]
         steps = [CURVE.format(name=name, table=table.name, body=body)]
-        return self._check(name, steps, f"c({', '.join(calls)})", estimates, table, body != GHOSH_LIN)
+        return self._check(name, steps, f"c({', '.join(calls)})", estimates, body != GHOSH_LIN)
 
     def _check(
-        self,
-        block: str,
-        steps: list[str],
-        values: str,
-        estimates: pd.DataFrame,
-        table: Table,
-        se: bool = True,
-        groups: str = ".group",
+        self, block: str, steps: list[str], values: str, estimates: pd.DataFrame, se: bool = True
     ) -> Check:
-        """R's `values` are each estimate followed by its standard error. Each of the `groups` is a sample."""
+        """R's `values` are each estimate, followed by its standard error if `se`."""
+        note = "" if se else NO_ERRORS
+        if se and not self.charts.are_everyone:
+            values, se, note = f"{values}[c(TRUE, FALSE)]", False, SAMPLED
         reviewed, corrected = (estimates[estimates["method"] == name] for name in ("reviewed", "corrected"))
         keys = reviewed[_keys(reviewed)].to_dict("records") or [{}] * len(reviewed)
         labels = [", ".join(_label(*pair) for pair in key.items()) or "all" for key in keys]
-        charts = pd.Series(table.columns[".patient"]).groupby(table.columns[groups]).nunique().min()
-        sampling = 0.0 if self.charts.are_everyone else np.sqrt(charts / max(charts - 1, 1)) - 1
-        parts = [("estimate", "", TOLERANCE)] + [("se", "SE of ", TOLERANCE + sampling)] * se
         ours = pd.concat(
             pd.DataFrame(
                 {
                     "term": [prefix + label for label in labels],
                     "python": reviewed[column].to_numpy(),
-                    "tolerance": share * reviewed[column].abs().clip(lower=TOLERANCE).to_numpy(),
+                    "tolerance": TOLERANCE * reviewed[column].abs().clip(lower=TOLERANCE).to_numpy(),
                     "corrected": (reviewed if corrected.empty else corrected)[column].to_numpy(),
                 }
             )
-            for column, prefix, share in parts
+            for column, prefix in [("estimate", "")] + [("se", "SE of ")] * se
         ).sort_index(kind="stable")
-        return Check(block, steps, values, ours, NO_ERRORS if not se else SAMPLED if sampling else "")
+        return Check(block, steps, values, ours, note)
 
     def _table(self, outcome: Any) -> Table:
         if outcome not in self.tables:

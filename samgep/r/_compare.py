@@ -17,7 +17,7 @@ from samgep.model import SAMGEP, GLMResult, GLSResult, Regression, regressions
 from samgep.r._analysis_script import Names, analysis_script
 from samgep.r._bridge import RError, RWarning, evaluate, r_source, run, start_r
 from samgep.r._glm_script import glm_script
-from samgep.r._mgp import MEMBER, predict_from
+from samgep.r._mgp import MEMBER, NO_REGRESSIONS, predict_from
 from samgep.r._refits import Refit, of_formula, of_regression
 from samgep.r._scripts import Check, Script
 
@@ -82,7 +82,7 @@ def compare(
         parts.append(_beside(refit, answer, note))
         if refit.member == MEMBER:
             supervised[refit.block] = answer
-    if all(supervised.values()):
+    if supervised and all(supervised.values()):
         theirs = predict_from(supervised, model, found, cohort)
         parts.append(_furthest_predictions(model.predict(cohort, member=MEMBER), theirs))
     return _judged(parts)
@@ -199,6 +199,8 @@ def _all_refits(model: Compared, cohort: Cohort | None) -> Iterator[Refit]:
 
 
 def _refits(found: Sequence[Regression], description: str) -> Iterator[Refit]:
+    if not found:
+        raise InputError(NO_REGRESSIONS)
     total = sum(len(np.atleast_2d(one.fit.coefficients)) for one in found)
     return track((refit for one in found for refit in of_regression(one)), description, total)
 

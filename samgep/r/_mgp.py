@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Floats
+from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.model import SAMGEP, Regression, predict_with_fits, regressions
 from samgep.r._bridge import run, start_r
@@ -14,6 +15,7 @@ from samgep.r._refits import of_regression
 from samgep.stats import GLSData, GLSFit, LogisticFit
 
 MEMBER = "supervised"
+NO_REGRESSIONS = "R has nothing to repeat: this model had too few labels to fit its regressions."
 Answers = Mapping[str, Mapping[str, float]]
 
 
@@ -43,6 +45,8 @@ def predict_from(
     answers: Answers, model: SAMGEP, found: Sequence[Regression], cohort: Cohort
 ) -> pd.DataFrame:
     """`answers` has R's values for each block of the supervised member."""
+    if not any(one.member == MEMBER for one in found):
+        raise InputError(NO_REGRESSIONS)
     initial, transition, emission = (one for one in found if one.member == MEMBER)
     assert isinstance(emission.fit, GLSFit) and isinstance(emission.data, GLSData)
 

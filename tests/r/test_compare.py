@@ -196,3 +196,11 @@ def test_without_r_there_is_one_message_with_the_install_command(records, tmp_pa
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.splitlines() == [f"Error: {INSTALL}"]
+
+
+def test_a_model_without_labels_has_nothing_to_compare(r, data):
+    cohort = data.train.keep_labels([])
+    model = samgep.SAMGEP(surrogate=cohort.features[0]).fit(cohort)
+    for repeat in samgep.r.compare, samgep.r.predict:
+        with pytest.raises(InputError, match="nothing to repeat"):
+            repeat(model, cohort)

@@ -80,10 +80,7 @@ def test_a_sample_of_charts_with_predictions(r, colon, terms):
     analysis = Analysis(predictions, cohort)
     table = samgep.r.compare(analysis, terms=terms, print_code=False)
     assert_agrees(table, "rate_ratio", "fine_gray")
-    assert (
-        table.set_index("block")["corrected"]["episode_rate"].iloc[0]
-        == analysis.episode_rate()["estimate"][0]
-    )
+    assert table.set_index("block")["corrected"]["episode_rate"] == analysis.episode_rate()["estimate"][0]
 
 
 def test_weights_gaps_changing_covariates_and_events_at_the_index(r, colon):

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from samgep._arrays import Bools, Floats
+from samgep.model.regression._input import row_blocks
 
 MAX_STEPS = 100
 MAX_HALVINGS = 40
@@ -155,7 +156,7 @@ def solve_with_theta(problem: Problem) -> tuple[Solution, float]:
 
 
 def _gram(basis: Floats, weights: Floats) -> Floats:
-    return (basis.T * weights) @ basis
+    return sum((basis[rows].T * weights[rows]) @ basis[rows] for rows in row_blocks(basis))
 
 
 def _start(problem: Problem) -> Floats:

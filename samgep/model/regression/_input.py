@@ -11,6 +11,8 @@ from samgep._columns import find_columns
 from samgep._errors import InputError
 from samgep.formula import Design, Formula, refuse_collinear
 
+BLOCK_ROWS = 2000
+
 
 def read_formula(function: str, formula: str, frame: pd.DataFrame) -> Formula:
     if not isinstance(formula, str) or not isinstance(frame, pd.DataFrame):
@@ -50,12 +52,19 @@ def report_missing(design: Design, other_columns: dict[str, int]) -> str:
     return sentence
 
 
+def row_blocks(matrix: Floats) -> list[slice]:
+    """Runs of rows that fit in the processor's cache, so that no step copies the whole matrix."""
+    size = BLOCK_ROWS + 4 * matrix.shape[1]
+    return [slice(first, first + size) for first in range(0, len(matrix), size)]
+
+
 def orthonormalise(matrix: Floats, names: list[str]) -> tuple[Floats, Floats]:
     """An orthonormal basis of the columns, and the triangle that turns its coefficients into theirs.
 
     Fitting on the basis keeps terms like year and year^2 exact. Its first columns span the matrix's first.
     """
-    triangle = linalg.qr(matrix, mode="raw", check_finite=False)[1]
+    parts = [linalg.qr(matrix[rows], mode="raw", check_finite=False)[1] for rows in row_blocks(matrix)]
+    triangle = linalg.qr(np.vstack(parts), mode="raw", check_finite=False)[1]
     refuse_collinear(triangle, names)
     to_terms = linalg.solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
     return (to_terms.T @ matrix.T).T, to_terms

@@ -1,17 +1,19 @@
 """Event times and sampled histories for lifelines. They trust the model: nothing here is label-corrected."""
 
 from numbers import Integral
-from typing import Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, Protocol, get_args
 
 import numpy as np
 import pandas as pd
 
 from samgep._arrays import Bools, Ints
 from samgep._errors import InputError, listed, seed_of
-from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.estimate._descriptive import with_covariates
 from samgep.estimate.follow_up import OUTSIDE, Clock, FollowUp, Intervals, Rules, follow_up_of, overlay
+
+if TYPE_CHECKING:
+    from samgep.chain import Posterior
 
 Form = Literal["first_event", "episodes"]
 MOST_CELLS = 500_000_000
@@ -20,7 +22,7 @@ MOST_CELLS = 500_000_000
 class PathModel(Protocol):
     """A model of whole paths, as `samgep.SAMGEP` is."""
 
-    def posterior(self, cohort: Cohort, given_labels: bool = False) -> Posterior: ...
+    def posterior(self, cohort: Cohort, given_labels: bool = False) -> "Posterior": ...
 
 
 def event_times(model: PathModel, cohort: Cohort, *, clock: Clock = "auto") -> pd.DataFrame:
@@ -127,7 +129,7 @@ def sample_histories(
     return with_covariates(_with_deaths(table, death, cohort), span % len(spans.stop), follow_up)
 
 
-def _posterior(model: PathModel, cohort: Cohort) -> Posterior:
+def _posterior(model: PathModel, cohort: Cohort) -> "Posterior":
     if isinstance(model, pd.DataFrame) or not hasattr(model, "posterior"):
         raise InputError(f"Event times and histories need a fitted model, not {type(model).__name__}.")
     return model.posterior(cohort, given_labels=True)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from samgep._errors import InputError
-
 Table = Annotated[Path, typer.Argument(help="A table with one row per patient and period.")]
 Model = Annotated[Path, typer.Argument(help="A model file written by `samgep fit`.")]
 OutFolder = Annotated[Path, typer.Option("--out", help="The folder to write to.")]
@@ -20,8 +18,3 @@ Covariates = Annotated[
     list[str] | None,
     typer.Option("--covariate", help="A column that is constant within a patient. Repeat it for more."),
 ]
-
-
-def refuse_overwrite(out: Path, *inputs: Path | None) -> None:
-    if out.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"{out} is one of the inputs. Choose another --out.")

@@ -61,11 +61,10 @@ def _print_headlines(results: "GridResults") -> None:
 
     summary = results.summary()
     metrics = ("bias", "empirical_se", "coverage", "width", "power") if results.estimands else ("auc",)
+    # To keep the lines short, one column says how many replicates were left out.
+    summary["failures"] *= summary["metric"].isin(["coverage", "auc"])
     table = pd.concat({TITLES[metric]: cells(summary, metric).stack() for metric in metrics}, axis=1)
-    # A cell's count of failures is said once, below.
-    print(
-        "Mean (Monte Carlo error)", table.replace(r", \d+ failed", "", regex=True).to_string(), "", sep="\n"
-    )
+    print(f"Mean (Monte Carlo error)\n{table.to_string()}\n")
 
 
 def _print_troubles(results: "GridResults") -> bool:

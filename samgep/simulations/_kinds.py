@@ -29,6 +29,7 @@ class Classifiers(Kind):
 
     specificity: Annotated[float, Field(gt=0, le=1)] = 0.95
 
+    told_by = "This grid lacks the key estimands, so its methods are classifiers."
     arguments = drawn = ("train", "test")
     numbers = (*METRICS, "f1_cutoff")
 
@@ -39,9 +40,7 @@ class Classifiers(Kind):
         parts = drawn if isinstance(drawn, tuple) else (drawn.train, drawn.test)
         train, test = (Cohort(part) if isinstance(part, pd.DataFrame) else part for part in parts)
         if not (isinstance(train, Cohort) and isinstance(test, Cohort)):
-            raise TypeError(
-                "A generator returns two Cohorts: (train, test). For estimates, list the estimands."
-            )
+            raise TypeError(f"A generator returns two Cohorts: (train, test). {self.told_by}")
         reviewed = test.patients.isin(train.patients[has_labels(train)])
         if reviewed.all():
             raise InputError("Every test patient has labels in the training cohort. Give them other ids.")

@@ -92,8 +92,7 @@ def _config(given: Mapping[str, Any], kind_type: Any, replicates: int | None, fo
     common, own = ([entry.name for entry in fields(table)] for table in (_Keys, kind_type))
     if unknown := [key for key in given if key not in common + own]:
         raise InputError(
-            f"Unknown key {listed(unknown)}. The keys are {', '.join(common + own)}"
-            f"{'' if 'estimands' in own else ', or estimands'}; "
+            f"Unknown key {listed(unknown)}. {kind_type.told_by} The keys are {', '.join(common + own)}; "
             "the generator's settings go under [settings], [[scenarios]] or [factorial]."
         )
     keys = _Keys(**{key: given[key] for key in common if key in given})
@@ -121,7 +120,10 @@ def _methods(references: list[Any], kind: Kind, folder: Path) -> dict[str, Plugi
             name, plugin = reference, None
         else:
             plugin = Plugin.of(reference, folder)
-            plugin.check_call(*kind.arguments, random_state=0)
+            try:
+                plugin.check_call(*kind.arguments, random_state=0)
+            except InputError as error:
+                raise InputError(f"{error} {kind.told_by}") from None
             # Such as one method written in both Python and R: the later is known by its file too.
             namesake = plugin.name in methods and isinstance(reference, str)
             name = reference if namesake and reference not in references[:number] else plugin.name

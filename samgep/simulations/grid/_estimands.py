@@ -30,6 +30,7 @@ class Estimands(Kind):
     confidence: Annotated[float, Field(gt=0, lt=1)] = 0.95
     null: dict[str, float] = field(default_factory=dict)
 
+    told_by = "This grid has the key estimands, so its methods give estimates."
     arguments = ("data",)
     drawn = ("data", "truth")
     keys = ("estimand",)

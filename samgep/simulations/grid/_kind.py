@@ -39,6 +39,8 @@ class Generator:
 class Kind(ABC):
     """A dataclass whose fields are the config's keys that belong to this kind of study."""
 
+    # A sentence for a user who may have meant another kind.
+    told_by: ClassVar[str]
     # The names of what a method is given, before `random_state`.
     arguments: ClassVar[tuple[str, ...]]
     # The names of the two parts of a generator's result.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +47,8 @@ def run_missing(config: Config, folder: Path, jobs: int | None, scheduler: str |
             else:
                 run = run_in_workers(config, pending, jobs)
             with new_part(folder) as append, run as finished:
-                for rows in track(finished, "Data sets", len(pending)):
+                # The wait for the first includes the workers' start, which says nothing of the time left.
+                for rows in track(chain([next(finished)], finished), "Data sets", len(pending)):
                     append(rows)
         return fold_parts(folder, config.kind)
 

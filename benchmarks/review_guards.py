@@ -1,9 +1,11 @@
 """How often do the guards refuse an honest review, and how often do they catch a faulty one?
 
 python benchmarks/review_guards.py --studies 3000
+python benchmarks/review_guards.py --studies 1200 --data DATA
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -72,10 +74,30 @@ def one_study(design: str, rng: np.random.Generator) -> dict:
     return {"design": design, "refused": False}
 
 
+def real_cohorts(data: Path, studies: int) -> None:
+    """Random charts from real cohorts, whose many rare and skewed features might raise a false alarm."""
+    paths = sorted(data.glob("cohorts/*/cohort.parquet"))
+    rng = np.random.default_rng(0)
+    for path in paths:
+        truth, refusals = samgep.read_cohort(path), []
+        for charts in np.resize(CHARTS, studies // len(paths)):
+            try:
+                review_design(truth.keep_labels(rng.choice(truth.patients, charts, replace=False))).check()
+            except samgep.InputError as error:
+                refusals.append(f"\n- {charts} charts: {error}")
+        print(f"{path.parent.name}: {len(refusals)} of {studies // len(paths)} refused", *refusals)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--studies", type=int, default=3000, help="Honest ones; a tenth as many are faulty.")
-    studies = parser.parse_args().studies
+    parser.add_argument(
+        "--data", type=Path, help="Instead, draw charts from the real cohorts in this folder."
+    )
+    arguments = parser.parse_args()
+    studies = arguments.studies
+    if arguments.data:
+        return real_cohorts(arguments.data, studies)
     rows = []
     for number, design in enumerate(
         track([*np.resize(HONEST, studies), *np.resize(FAULTY, studies // 10)], "Studies")

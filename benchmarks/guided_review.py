@@ -67,7 +67,7 @@ def summarise(trials: pd.DataFrame, rate: float, random_error: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--signal", type=float, default=6, help="Supporting codes added by an episode.")
+    parser.add_argument("--signal", type=float, default=7, help="Supporting codes added by an episode.")
     arguments = parser.parse_args()
     rows = []
     for seed in track(range(arguments.trials), "Trials"):

@@ -15,15 +15,17 @@ from samgep.estimate._covariates import Names
 from samgep.estimate._influence import TINY, Aim, expected_influence
 from samgep.estimate.follow_up import Length
 from samgep.predictions import Predictions, Predictor, match_predictions, read_predictions
-from samgep.sampling import Design, LogSource, draw_round, log_of, review_design
+from samgep.sampling import Design, LogSource, draw_round, has_event, log_of, review_design
 
 Strategy = Literal["random", "informed"]
 # Every chart keeps this share of an equal chance, which bounds its weight where the model is sure and wrong.
 EQUAL_SHARE = 0.5
 # Predictions whose mean is further than this factor from the labels' are taken as a ranking only.
 CALIBRATED_WITHIN = 2.5
+# A model that has seen few cases ranks patients better than it knows its own doubt.
+CASES_FOR_HALF_TRUST = 8
 # For a ranking: the quantile of patients' risks that counts as none, and the chance of the likeliest patient.
-TYPICAL_RISK, RARE = 0.1, 0.1
+TYPICAL_RISK, RARE = 0.25, 0.1
 DEFAULT_TARGETS: tuple[Aim, ...] = ("cumulative_incidence", "episode_rate")
 
 
@@ -92,15 +94,20 @@ def next_charts(
     def scores() -> Floats:
         if strategy == "random" or model is None:
             return np.ones(cohort.n_patients)
-        predictions = _predictions(model, cohort)
-        if not _is_calibrated(predictions, cohort, review_design(cohort, log)):
-            predictions = _as_ranking(predictions, cohort)
+        predictions, design = _predictions(model, cohort), review_design(cohort, log)
         aims = DEFAULT_TARGETS if target is None else (target,)
-        variances = (
-            np.array([expected_influence(cohort, predictions, aim, terms, time) for aim in aims]) ** 2 + TINY
-        )
-        spread = np.sqrt((variances / variances.mean(axis=1, keepdims=True)).sum(axis=0))
-        return EQUAL_SHARE + (1 - EQUAL_SHARE) * spread / spread.mean()
+
+        def spread(expected: Predictions) -> Floats:
+            """An estimate's variance is least when charts are drawn in proportion to this. Its mean is 1."""
+            variances = (
+                np.array([expected_influence(cohort, expected, aim, terms, time) for aim in aims]) ** 2 + TINY
+            )
+            combined = np.sqrt((variances / variances.mean(axis=1, keepdims=True)).sum(axis=0))
+            return combined / combined.mean()
+
+        trust = _trust(predictions, cohort, design)
+        guided = trust * spread(predictions) + (1 - trust) * spread(_as_ranking(predictions, cohort))
+        return EQUAL_SHARE + (1 - EQUAL_SHARE) * guided
 
     return draw_round(cohort, log, charts, scores, hand_picked, seed_of(random_state))
 
@@ -116,11 +123,14 @@ def _predictions(source: Model | pd.DataFrame | StrPath, cohort: Cohort) -> Pred
     return match_predictions(table, cohort, onset=cohort.phenotype == "onset")
 
 
-def _is_calibrated(predictions: Predictions, cohort: Cohort, design: Design) -> bool:
-    """Whether the labels bear out the level of the predictions. Without labels, nothing does."""
+def _trust(predictions: Predictions, cohort: Cohort, design: Design) -> float:
+    """How far the labels bear out the predictions as probabilities: from 0, as with no labels, to 1."""
     weights = design.weights[cohort.row_patient] * ~np.isnan(cohort.labels)
     labelled, predicted = weights @ (cohort.labels == 1), weights.sum() * predictions.probability.mean()
-    return bool(labelled / CALIBRATED_WITHIN < predicted < labelled * CALIBRATED_WITHIN)
+    if not labelled / CALIBRATED_WITHIN < predicted < labelled * CALIBRATED_WITHIN:
+        return 0.0
+    cases = has_event(cohort).sum()
+    return float(cases**2 / (cases**2 + CASES_FOR_HALF_TRUST**2))
 
 
 def _as_ranking(predictions: Predictions, cohort: Cohort) -> Predictions:

@@ -1,5 +1,6 @@
 """Output files appear whole or not at all, and scratch files never outlive the program."""
 
+import atexit
 import os
 import secrets
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 StrPath = str | os.PathLike[str]
 
 _OWNER_ONLY, _ANYONE = 0o600, 0o666
+_SWEEP_SECONDS = 0.2
 # The scratch files being written, each with the file that it will become.
 _unfinished: dict[Path, Path] = {}
 
@@ -82,14 +84,14 @@ def _copy_permissions(source: Path, copy: Path) -> None:
 def _remove_if_killed(path: Path) -> None:
     sweeper = _sweeper(os.getpid())
     assert sweeper.stdin
-    with suppress(BrokenPipeError):
+    with suppress(BrokenPipeError, ValueError):
         sweeper.stdin.write(os.fsencode(path) + b"\0")
 
 
 @cache
 def _sweeper(process_id: int) -> subprocess.Popen[bytes]:
     """One for each process. A killed program cannot tidy up, so this small companion does it."""
-    return subprocess.Popen(
+    sweeper = subprocess.Popen(
         [sys.executable, "-I", "-S", Path(__file__).with_name("_sweeper.py")],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -98,3 +100,13 @@ def _sweeper(process_id: int) -> subprocess.Popen[bytes]:
         # In a session of its own, it is spared by a signal to the program's whole process group.
         start_new_session=True,
     )
+    atexit.register(_dismiss, sweeper)
+    return sweeper
+
+
+def _dismiss(sweeper: subprocess.Popen[bytes]) -> None:
+    # A forked child that is still running keeps the sweeper's input open, and is not waited for.
+    assert sweeper.stdin
+    sweeper.stdin.close()
+    with suppress(subprocess.TimeoutExpired):
+        sweeper.wait(_SWEEP_SECONDS)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +47,8 @@ def test_the_readme_goes_from_the_demo_to_an_estimate(capfd):
 @pytest.mark.parametrize("vignette", sorted(FOLDER.glob("[0-9]-*.md")), ids=lambda path: path.stem)
 def test_vignette_runs_and_draws_its_figures(vignette, tmp_path):
     text = vignette.read_text(encoding="utf-8")
+    if ".R:" in text and not shutil.which("Rscript") and os.environ.get("CI") != "true":
+        pytest.skip("needs R")
     try:
         run_blocks(text, vignette)
     except MissingExtraError as error:

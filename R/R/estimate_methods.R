@@ -74,7 +74,11 @@ plot.samgep_estimate <- function(x, main = attr(x, "description"), ...) {
   invisible(x)
 }
 
-plot_curves <- function(x, main, xlab = paste0("Time", sprintf(" (%ss)", attr(x, "unit"))), ylab = "Estimate", ...) {
+time_label <- function(unit) {
+  if (is.null(unit)) "Time" else sprintf(if (grepl(" ", unit)) "Time (periods of %s)" else "Time (%ss)", unit)
+}
+
+plot_curves <- function(x, main, xlab = time_label(attr(x, "unit")), ylab = "Estimate", ...) {
   labels <- row_labels(x, setdiff(key_columns(x), "time"))
   curves <- split(plain_table(x), factor(labels, unique(labels)))
   colours <- rep_len(grDevices::palette.colors(8, "Okabe-Ito")[c(6, 7, 4, 8, 2, 3, 1)], length(curves))

@@ -54,6 +54,9 @@ def _as_python(kind: int, elements: Any, attributes: dict[str, Any]) -> Any:
     if "factor" in classes:
         codes, ordered = np.maximum(elements, 0) - 1, "ordered" in classes
         return pd.Series(pd.Categorical.from_codes(codes, attributes["levels"].tolist(), ordered))
+    if kind == DOUBLE and "integer64" not in classes:
+        # R's NA is a kind of NaN that makes NumPy's arithmetic warn.
+        elements[np.isnan(elements)] = np.nan
     if classes & {"Date", "POSIXct"}:
         seconds = pd.Series(elements * (SECONDS_A_DAY if "Date" in classes else 1))
         if np.isinf(seconds).any():

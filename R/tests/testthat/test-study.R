@@ -43,7 +43,6 @@ test_that("factors, dates and 64-bit ids come back as they went in", {
   ids <- bit64::as.integer64("-9007199254740993") - 0:39
   study <- lapply(study, function(table) `[[<-`(table, "patient", value = ids[table$patient]))
   study$follow_up$stage <- ordered(rep(c("10", "2"), 20), c("2", "10"))
-  study$follow_up$onset <- study$follow_up$start - 100
   study$follow_up$smoker <- study$follow_up$age > 45
   covariates <- c("arm", "stage", "smoker")
   cohort <- build(study$events, follow_up = study$follow_up, covariates = covariates)

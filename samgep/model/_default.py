@@ -15,6 +15,7 @@ from samgep.model.members import (
     Records,
     Reference,
     Training,
+    fit_all_codes,
     fit_forest,
     fit_link,
     fit_main_codes,
@@ -28,7 +29,7 @@ from samgep.model.members import (
 # A score is expected to have this correlation with the labels, on the evidence of this many charts.
 EXPECTED_CORRELATION, EXPECTATION_CHARTS = 0.3, 2
 # The main codes and the learned score share the pool in proportion to this power of their correlations.
-TRUST_POWER = 3
+TRUST_POWER, MOST_TRUST = 3, 0.6
 # How quickly a member's claim for changes of state fades as a chart's labels become alike.
 CHANGE_POWER = 4
 
@@ -51,8 +52,9 @@ class Entry:
 MEMBERS = {
     "supervised": Entry(fit_supervised, claim=0.0),
     "semi_supervised": Entry(fit_semi_supervised, claim=0.17, per_change=1.0),
-    "strongest_codes": Entry(fit_strongest_codes, claim=0.35),
-    "forest": Entry(fit_forest, claim=0.65),
+    "strongest_codes": Entry(fit_strongest_codes, claim=0.25),
+    "all_codes": Entry(fit_all_codes, claim=0.2),
+    "forest": Entry(fit_forest, claim=0.55),
 }
 MAIN_CODES = "main_codes"
 
@@ -103,7 +105,7 @@ class Default:
 def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, float], alike: float) -> float:
     """The main codes' share: a half if they follow the labels as the learned score does, less if not."""
     reviewed = training.reviewed
-    weights = row_weights(reviewed, alike)
+    weights = row_weights(reviewed, alike) / reviewed.weights
 
     def standardised(name: str) -> Floats:
         scores = fitted[name].scores
@@ -118,8 +120,8 @@ def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, f
     shrunk = (charts * correlations + EXPECTATION_CHARTS * EXPECTED_CORRELATION) / (
         charts + EXPECTATION_CHARTS
     )
-    main, other = np.maximum(shrunk, [0, EXPECTED_CORRELATION / 2]) ** TRUST_POWER
-    return float(main / (main + other))
+    main, other = np.maximum(shrunk, [0, EXPECTED_CORRELATION]) ** TRUST_POWER
+    return min(float(main / (main + other)), MOST_TRUST)
 
 
 def _feature_weights(pooled: list[Candidate], shares: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The members of the blend, one file each, and the parts that they are built from."""
 
 from samgep.model.members._calibration import calibrate, row_weights, within_patient_correlation
-from samgep.model.members._code_score import fit_main_codes, fit_strongest_codes
+from samgep.model.members._code_score import fit_all_codes, fit_main_codes, fit_strongest_codes
 from samgep.model.members._discriminant import Background
 from samgep.model.members._em import Convergence, EStep, run_em
 from samgep.model.members._emission import Emission, emission_data
@@ -42,6 +42,7 @@ __all__ = [
     "Training",
     "calibrate",
     "emission_data",
+    "fit_all_codes",
     "fit_forest",
     "fit_link",
     "fit_main_codes",

@@ -1,35 +1,50 @@
-"""Linear members: `main_codes` from the codes that the user names, and `strongest_codes` from the labels."""
+"""The linear members: `main_codes` as the user names them, `strongest_codes`, and `all_codes`."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import lsqr
 
 from samgep._arrays import Floats
+from samgep.model.members._fading import fading_means
 from samgep.model.members._fit_link import fit_link
 from samgep.model.members._link import Link, Linked
 from samgep.model.members._records import Records
-from samgep.model.members._reference import RECENT_DECAY, recent, variables
-from samgep.model.members._relevance import relevance
-from samgep.model.members._training import Candidate, Scores, Training
+from samgep.model.members._reference import RECENT_DECAY, variables
+from samgep.model.members._relevance import news, relevance
+from samgep.model.members._training import Candidate, Training
 
 # A profile's weight is this power of its z statistic, so that the few clearest outweigh the many others.
 SHARPNESS = 4
 # A code that the user names speaks for the patient as well as for the period.
 MAIN_WHOLE_RECORD = 0.4
+# In the ridge regression, the share of the labels' variance that the prior expects the variables to explain.
+EXPLAINED = 0.5
+# A variable's part of that is this plus its squared z statistic, and three times as much if it rises with
+# the phenotype, as codes mostly do.
+LEAST_PART, LARGEST_Z, RISING_ODDS = 0.3, 8.0, 3.0
+RIDGE_STEPS = 25
+# Scores are bounded softly at this many standard deviations, or a rare code would silence the other members.
+BOUND = 3.0
 
 
 @dataclass(frozen=True)
 class CodeScore(Linked):
-    """A weighted sum of the features and covariates, in the row and in its recent past."""
+    """A weighted sum of the features and covariates in the row, plus a fading mean of another such sum.
+
+    `weights` are variables by those two sums. The total, less `centre`, is bounded softly by `bound`.
+    """
 
     kind = "code_score"
 
     weights: Floats
     decay: float
+    centre: float
+    bound: float
     link: Link
 
     def scores(self, records: Records, past_only: bool = False) -> Floats:
-        return _scores(records, self.weights[:, None], self.decay)
+        return _bounded(_totals(records, self.weights[:, :, None], self.decay) - self.centre, self.bound)
 
 
 def fit_main_codes(training: Training) -> Candidate:
@@ -37,35 +52,75 @@ def fit_main_codes(training: Training) -> Candidate:
     reference, named = training.reference, list(training.problem.surrogates)
     profile_weights = np.zeros(len(reference.unit))
     profile_weights[named] = reference.unit[named]
-    weights = reference.weights(profile_weights)[:, None]
-    scores = Scores(
-        _scores(reference.records, weights)[:, 0], _scores(training.reviewed, weights)[:, 0], by_row=True
-    )
-    return _candidate(training, weights[:, 0], scores, MAIN_WHOLE_RECORD)
+    weights = np.tile(reference.weights(profile_weights)[:, None, None], (1, 2, 1))
+    return _candidate(training, weights, MAIN_WHOLE_RECORD)
 
 
 def fit_strongest_codes(training: Training) -> Candidate | None:
     """Every variable is tried as the main code, and counts by how clearly its profile follows the labels."""
     if not training.reviewed.has_both_classes:
         return None
-    reference, reviewed = training.reference, training.reviewed
-    values = recent((variables(reviewed).toarray() - reference.centre).astype(np.float32), reviewed.is_first)
-    profiles = reference.profiles(values[reviewed.is_labelled])
-    everyone = np.ones((1, len(profiles)), dtype=bool)
-    z = relevance(training.labelled, profiles, np.vstack([training.taught, everyone]), caution=1.0)
+    reference, (now, past) = training.reference, training.once(_labelled_values)
+    z = relevance(training.labelled, reference.profiles(now + past), _groups(training), caution=1.0)
     z = z / (np.abs(z).max(axis=1, keepdims=True) + 1e-12)
     weights = np.column_stack([reference.weights(one) for one in np.sign(z) * np.abs(z) ** SHARPNESS])
-    scores = training.cross_fitted(_scores(reference.records, weights), _scores(reviewed, weights))
-    return _candidate(training, weights[:, -1], scores)
+    return _candidate(training, np.stack([weights, weights], axis=1))
 
 
-def _scores(records: Records, weights: Floats, decay: float = RECENT_DECAY) -> Floats:
-    features = records.counts.shape[1]
-    sums = records.counts @ weights[:features] + records.covariates @ weights[features:]
-    return recent(sums, records.is_first, decay)
+def fit_all_codes(training: Training) -> Candidate | None:
+    """A ridge regression on all variables at once, which shrinks the relevant ones least."""
+    if not training.reviewed.has_both_classes:
+        return None
+    labelled, groups, unit = training.labelled, _groups(training), training.reference.unit.astype(np.float32)
+    now, past = (values / unit for values in training.once(_labelled_values))
+    z = relevance(labelled, now + past, groups, caution=0.25)
+    parts = (LEAST_PART + np.minimum(z**2, LARGEST_Z**2)) * np.where(z > 0, RISING_ODDS, 1)
+    spreads = np.sqrt(parts * EXPLAINED / (parts @ (now.var(axis=0) + past.var(axis=0)) + 1e-12)[:, None])
+    outcome = (labelled.labels - labelled.labels.mean()) / labelled.labels.std()
+    columns = news(np.column_stack([now, past, outcome, np.ones(len(now))]).astype(np.float32), labelled.is_first)
+
+    def ridge(rows: Floats, spread: Floats) -> Floats:
+        own, constant, spread = columns[rows, :-1], columns[rows, -1], np.tile(spread, 2).astype(np.float32)
+        own -= np.outer(constant, constant @ own / (constant @ constant))
+        design = (own[:, :-1] * spread).astype(float)
+        return lsqr(design, own[:, -1].astype(float), damp=1.0, iter_lim=RIDGE_STEPS, atol=1e-3, btol=1e-3)[0] * spread
+
+    weights = np.array([ridge(*pair).reshape(2, -1) / unit for pair in zip(groups, spreads, strict=True)])
+    return _candidate(training, weights.T)
 
 
-def _candidate(training: Training, weights: Floats, scores: Scores, whole_record: float = 0.0) -> Candidate:
-    link = fit_link(training, [scores], np.ones(1), whole_record)[0]
-    per_unit = weights[: training.records.counts.shape[1]] * 2 / (scores.reference.std() + 1e-12)
-    return Candidate(CodeScore(weights, RECENT_DECAY, link), scores, per_unit, whole_record)
+def _groups(training: Training) -> Floats:
+    """The labelled rows outside each fold, and then all of them."""
+    return np.vstack([training.taught, np.ones(training.labelled.n_rows, dtype=bool)])
+
+
+def _labelled_values(training: Training) -> tuple[Floats, Floats]:
+    """The labelled rows' variables, and their fading means."""
+    reviewed = training.reviewed
+    now = (variables(reviewed).toarray() - training.reference.centre).astype(np.float32)
+    return now[reviewed.is_labelled], fading_means(now, reviewed.is_first, RECENT_DECAY)[reviewed.is_labelled]
+
+
+def _totals(records: Records, weights: Floats, decay: float = RECENT_DECAY) -> Floats:
+    """Rows by scorers, from `weights` that are variables by the two sums by scorers."""
+    features, flat = records.counts.shape[1], weights.reshape(len(weights), -1)
+    now, past = np.split(records.counts @ flat[:features] + records.covariates @ flat[features:], 2, axis=1)
+    return now + fading_means(past, records.is_first, decay)
+
+
+def _bounded(values: Floats, bound: float) -> Floats:
+    return bound * np.arcsinh(values / bound)
+
+
+def _candidate(training: Training, weights: Floats, whole_record: float = 0.0) -> Candidate:
+    """`weights` are those of each fold's scorer, if any, and then of the one that is kept."""
+    totals = _totals(training.reference.records, weights)
+    deviation = totals.std(axis=0)
+    weights = weights / np.where(deviation > 0, deviation, np.inf)
+    totals = totals / np.where(deviation > 0, deviation, np.inf)
+    centre = totals.mean(axis=0)
+    parts = totals, _totals(training.reviewed, weights)
+    scores = training.cross_fitted(*(_bounded(part - centre, BOUND) for part in parts))
+    link, _ = fit_link(training, [scores], np.ones(1), whole_record)
+    member = CodeScore(weights[:, :, -1].copy(), RECENT_DECAY, float(centre[-1]), BOUND, link)
+    return Candidate(member, scores, member.weights.sum(axis=1)[: training.records.counts.shape[1]], whole_record)

@@ -19,7 +19,10 @@ PRIOR_SLOPE = 1.3
 CALIBRATION_PRECISION = np.array([5.0, 0.3])
 # Prior standard deviations, in those of the score: of a member's weight, and of each shared term's.
 MEMBER_SPREAD = 0.2
-SHARED_SPREADS = (0.6, 0.3, 0.1, 0.1)
+SHARED_SPREADS = (0.8, 0.3, 0.1, 0.1)
+FREE_SPREADS = (2.0, 0.5)
+SCORING_STEPS = 2
+USUAL_CHARTS, WIDEST = 50, 3.0
 # The variance of a standard logistic variable, by which a score's spread flattens the mean probability.
 LOGISTIC_VARIANCE = np.pi**2 / 3
 
@@ -48,22 +51,17 @@ def fit_link(
     moves[time, :own] = trend[1] * per_deviation
     weights = np.array([*shares, 0, whole_record, 0, 0])
 
-    def calibrated(weights: Floats) -> Link:
-        raw = replace(link, coefficients=moves @ weights)
-        spread = raw.log_odds(sample, terms)
-        scale = float(_per_deviation(spread[:, None])[0])
-        return _calibrated(training, raw.rescaled(scale, -scale * spread.mean()), held_out_terms)
-
     held_out_terms = link.terms(reviewed, np.column_stack([member.held_out for member in members]))
-    fitted = calibrated(weights)
     if training.folds:
-        slope = (fitted.coefficients @ (moves @ weights)) / ((moves @ weights) @ (moves @ weights) + 1e-300)
-        spreads = np.array([*[MEMBER_SPREAD] * own, *SHARED_SPREADS])
-        columns = slope * (held_out_terms - terms.mean(axis=0)) @ moves
-        fitted_odds = fitted.log_odds(reviewed, held_out_terms)
-        weights = weights + _cautious_step(reviewed, fitted_odds, columns, spreads)
+        columns = (held_out_terms - terms.mean(axis=0)) @ moves
+        columns *= _per_deviation(terms @ moves @ weights[:, None])
+        weights = _moved(training, columns, weights, np.array([*[MEMBER_SPREAD] * own, *SHARED_SPREADS]))
         weights[:own] = np.maximum(weights[:own], 0) if weights[:own].max() > 0 else shares
-        fitted = calibrated(weights)
+    fitted = replace(link, coefficients=moves @ weights)
+    spread = fitted.log_odds(sample, terms)
+    scale = float(_per_deviation(spread[:, None])[0])
+    fitted = fitted.rescaled(scale, -scale * spread.mean())
+    fitted = fitted.rescaled(*_calibration(reviewed, fitted.log_odds(reviewed, held_out_terms), training.prevalence))
     probability = expit(fitted.log_odds(reviewed, held_out_terms))
     if not link.onset:
         fitted = replace(fitted, persistence=fit_persistence(reviewed, probability))
@@ -77,33 +75,40 @@ def _per_deviation(columns: Floats) -> Floats:
     return np.divide(1, deviation, out=np.zeros(len(deviation)), where=varies)
 
 
-def _calibrated(training: Training, standard: Link, terms: Floats) -> Link:
-    """The slope stays positive: a few charts cannot turn the ranking upside down."""
-    score = standard.log_odds(training.reviewed, terms)
-    intercept = logit(training.prevalence) * np.sqrt(1 + PRIOR_SLOPE**2 / LOGISTIC_VARIANCE)
+def _calibration(records: Records, score: Floats, prevalence: float) -> tuple[float, float]:
+    """A standardised score's slope and intercept. A few charts cannot make the slope negative."""
+    intercept = logit(prevalence) * np.sqrt(1 + PRIOR_SLOPE**2 / LOGISTIC_VARIANCE)
     log_slope, intercept = calibrate(
-        training.reviewed,
+        records,
         lambda numbers: expit(np.exp(numbers[0]) * score + numbers[1]),
         np.array([np.log(PRIOR_SLOPE), intercept]),
         CALIBRATION_PRECISION,
     )
-    return standard.rescaled(float(np.exp(log_slope)), float(intercept))
+    return float(np.exp(log_slope)), float(intercept)
 
 
-def _cautious_step(records: Records, log_odds: Floats, columns: Floats, spreads: Floats) -> Floats:
-    """The posterior mean of further coefficients, whose prior has mean 0 and standard deviations `spreads`.
+def _moved(training: Training, columns: Floats, centre: Floats, spreads: Floats) -> Floats:
+    """The weights of `columns` after the labels, from a normal prior, by a few scoring steps.
 
-    It is one scoring step. The score's variance is taken between patients, plus the model's own as a floor,
-    so that twenty long charts are not mistaken for hundreds of independent rows.
+    The score's variance is taken between patients, with the model's own as a floor, so that twenty long
+    charts are not mistaken for hundreds of independent rows. Charts are drawn by their counts and not by
+    their labels, so the design's weights would only add noise here.
     """
-    weights, probability = row_weights(records, within_patient_correlation(records)), expit(log_odds)
-    # The intercept and the slope are fitted again afterwards, and move freely here.
-    design = np.column_stack([np.ones(len(log_odds)), log_odds - log_odds.mean(), columns])
-    prior = np.diag(np.array([2.0, 0.5, *spreads]) ** 2)
-    variance = probability * (1 - probability)
-    residuals = weights * (np.nan_to_num(records.labels) - probability)
-    by_patient = np.add.reduceat(design * residuals[:, None], records.offsets[:-1])
-    information = (design.T * (weights * variance)) @ design
-    noise = by_patient.T @ by_patient + (design.T * (weights**2 * variance)) @ design
-    total = information @ prior @ information + noise
-    return (prior @ information @ np.linalg.lstsq(total, by_patient.sum(axis=0), rcond=1e-10)[0])[2:]
+    records = replace(training.reviewed, weights=np.ones(training.reviewed.n_rows))
+    rows, labels = row_weights(records, within_patient_correlation(records)), np.nan_to_num(records.labels)
+    width = min(np.sqrt(records.n_patients / USUAL_CHARTS), WIDEST)
+    weights, prior = centre, np.diag(np.array([*FREE_SPREADS, *(width * spreads)]) ** 2)
+    for _ in range(SCORING_STEPS):
+        score = columns @ weights
+        slope, intercept = _calibration(records, score, training.prevalence)
+        probability = expit(slope * score + intercept)
+        # The intercept and the slope are fitted again afterwards, and move freely here.
+        design = np.column_stack([np.ones(len(score)), slope * score, slope * columns])
+        variance = probability * (1 - probability)
+        by_patient = np.add.reduceat(design * (rows * (labels - probability))[:, None], records.offsets[:-1])
+        information = (design.T * (rows * variance)) @ design
+        noise = by_patient.T @ by_patient + (design.T * (rows**2 * variance)) @ design
+        pull = by_patient.sum(axis=0) + information[:, 2:] @ (weights - centre)
+        total = information @ prior @ information + noise
+        weights = centre + (prior @ information @ np.linalg.lstsq(total, pull, rcond=1e-10)[0])[2:]
+    return weights

@@ -18,8 +18,8 @@ def relevance(labelled: Records, columns: Floats, groups: Bools, caution: float)
     mean sum of squares is added to each one's, which holds back a column that few of these rows have.
     """
     stacked = np.column_stack([np.ones(labelled.n_rows), labelled.labels]).astype(np.float32)
-    constant, labels = _news(stacked, labelled.is_first).T
-    columns = _news(columns - columns.mean(axis=0), labelled.is_first)
+    constant, labels = news(stacked, labelled.is_first).T
+    columns = news(columns - columns.mean(axis=0), labelled.is_first)
     size = (groups @ constant**2)[:, None]
     labels = groups * (labels - constant * (groups @ (constant * labels))[:, None] / size)
     labels /= np.sqrt((labels**2).sum(axis=1) / groups.sum(axis=1))[:, None] + 1e-12
@@ -27,5 +27,6 @@ def relevance(labelled: Records, columns: Floats, groups: Bools, caution: float)
     return labels @ columns / np.sqrt(squares + caution * squares.mean(axis=1, keepdims=True) + 1e-12)
 
 
-def _news(values: Floats, is_first: Bools) -> Floats:
+def news(values: Floats, is_first: Bools) -> Floats:
+    """What each row adds to the patient's earlier rows."""
     return values - REPEATED_SHARE / REPEATED_DECAY * (fading_sums(values, is_first, REPEATED_DECAY) - values)

@@ -30,6 +30,8 @@ from samgep.model.members import (
 EXPECTED_CORRELATION, EXPECTATION_CHARTS = 0.3, 2
 # The main codes and the learned score share the pool in proportion to this power of their correlations.
 TRUST_POWER, MOST_TRUST = 3, 0.6
+# The learned score improves with the charts, and the main codes do not: their share halves at this many.
+HALF_TRUST_CHARTS = 70
 # How quickly a member's claim for changes of state fades as a chart's labels become alike.
 CHANGE_POWER = 4
 
@@ -50,11 +52,11 @@ class Entry:
 # The Gaussian processes learn from changes of state, so they are worth more where those are many.
 # `supervised` is where EM starts, and what R can check. `main_codes` has the claim that the labels give it.
 MEMBERS = {
-    "supervised": Entry(fit_supervised, claim=0.0),
-    "semi_supervised": Entry(fit_semi_supervised, claim=0.17, per_change=1.0),
+    "forest": Entry(fit_forest, claim=0.55),
     "strongest_codes": Entry(fit_strongest_codes, claim=0.25),
     "all_codes": Entry(fit_all_codes, claim=0.2),
-    "forest": Entry(fit_forest, claim=0.55),
+    "supervised": Entry(fit_supervised, claim=0.0),
+    "semi_supervised": Entry(fit_semi_supervised, claim=0.17, per_change=1.0),
 }
 MAIN_CODES = "main_codes"
 
@@ -84,8 +86,7 @@ class Default:
             shares = {name: (1 - trust) * share for name, share in shares.items()} | {MAIN_CODES: trust}
 
         pooled, prior = [fitted[name] for name in shares], np.array([*shares.values()])
-        whole_record = float(prior @ [one.whole_record for one in pooled])
-        link, weights = fit_link(training, [one.scores for one in pooled], prior, whole_record)
+        link, weights = fit_link(training, [one.scores for one in pooled], prior)
         members = {name: one.member for name, one in fitted.items()}
         return Blend(
             members={"pool": Pool(members, dict(zip(shares, weights.tolist(), strict=True)), link)},
@@ -121,7 +122,9 @@ def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, f
         charts + EXPECTATION_CHARTS
     )
     main, other = np.maximum(shrunk, [0, EXPECTED_CORRELATION]) ** TRUST_POWER
-    return min(float(main / (main + other)), MOST_TRUST)
+    return min(float(main / (main + other)), MOST_TRUST) / (
+        1 + (reviewed.n_patients / HALF_TRUST_CHARTS) ** 2
+    )
 
 
 def _feature_weights(pooled: list[Candidate], shares: Floats) -> Floats:

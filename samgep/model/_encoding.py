@@ -83,7 +83,7 @@ class Encoding:
         counts, width = cohort.counts, len(cohort.features)
         logged = np.full(width, bool(log_counts))
         if log_counts is None:
-            entries, fractions, negatives, _ = _tally(counts.indices, counts.data, width)
+            entries, fractions, negatives, _ = _tally(counts.indices, counts.data, np.zeros((4, width)))
             few_fractions = (fractions <= np.maximum(FRACTION_SHARE * entries, 1)) & (fractions < entries)
             logged = few_fractions & (negatives == 0)
         utilization = _mean_total(cohort, counts) if cohort.utilization is None else cohort.utilization
@@ -101,7 +101,7 @@ class Encoding:
     def robust(cls, cohort: Cohort, log_counts: bool | None) -> "Encoding":
         """The default's. No single value outweighs all other evidence, and no later row changes a row."""
         plain, counts = cls.fit(cohort, log_counts), cohort.counts
-        entries, _, _, log_logs = _tally(counts.indices, counts.data, counts.shape[1])
+        entries, _, _, log_logs = _tally(counts.indices, counts.data, np.zeros((4, counts.shape[1])))
         typical = np.exp(log_logs / np.maximum(entries, 1))
         logged, measures = plain.logged, None
         if log_counts is None:
@@ -158,7 +158,8 @@ class Encoding:
         if not self.logged.any() and not self.measures:
             return counts
         ceilings = np.zeros(len(self.logged)) if self.ceilings is None else self.ceilings
-        values, negative = _logged(counts.indices, counts.data, self.logged, ceilings)
+        values, latest = counts.data.copy(), np.zeros((2, len(ceilings)))
+        negative = _log_in_place(counts.indices, values, self.logged, ceilings, latest)
         if negative >= 0:
             row = int(np.searchsorted(counts.indptr, negative, side="right")) - 1
             raise InputError(
@@ -172,9 +173,8 @@ class Encoding:
 
 # These two are compiled to make no temporary copies of the counts, which fill most of the memory.
 @compiled()
-def _tally(columns: Ints, values: Floats, width: int) -> Floats:
+def _tally(columns: Ints, values: Floats, totals: Floats) -> Floats:
     """For each feature: its entries, the fractions and the negative ones, and the sum of log(log(1 + x))."""
-    totals = np.zeros((4, width))
     for cell in range(len(values)):
         column, value = columns[cell], values[cell]
         totals[0, column] += 1
@@ -187,20 +187,23 @@ def _tally(columns: Ints, values: Floats, width: int) -> Floats:
 
 
 @compiled()
-def _logged(columns: Ints, values: Floats, logged: Bools, ceilings: Floats) -> tuple[Floats, int]:
-    """The transformed values, and the position of a negative count, or -1. A ceiling of 0 is none."""
-    transformed, last_value, last_result = values.copy(), np.zeros(len(logged)), np.zeros(len(logged))
+def _log_in_place(columns: Ints, values: Floats, logged: Bools, ceilings: Floats, latest: Floats) -> int:
+    """Returns the position of a negative count, or -1. A ceiling of 0 is none.
+
+    `latest` is room for each feature's last value and result, which its next value mostly repeats.
+    """
+    last_value, last_result = latest[0], latest[1]
     for cell in range(len(values)):
         column, value = columns[cell], values[cell]
         if logged[column]:
             if value < 0:
-                return transformed, cell
+                return cell
             if value != last_value[column]:
                 result, ceiling = math.log1p(value), ceilings[column]
                 last_result[column] = ceiling * math.tanh(result / ceiling) if ceiling else result
                 last_value[column] = value
-            transformed[cell] = last_result[column]
-    return transformed, -1
+            values[cell] = last_result[column]
+    return -1
 
 
 def _positions(present: tuple[str, ...], wanted: tuple[str, ...], kind: str) -> Ints:

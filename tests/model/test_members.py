@@ -23,8 +23,8 @@ class Prevalence(Member):
     @classmethod
     def fit(cls, training):
         member = cls(float(np.nanmean(training.reviewed.labels)))
-        scores = (member.scores(part)[:, 0] for part in (training.reference.records, training.reviewed))
-        return Candidate(member, Scores(*scores, by_row=False))
+        parts = training.reference.records, training.reviewed, training.reference.cut
+        return Candidate(member, Scores(*(member.scores(part)[:, 0] for part in parts)))
 
     def chain(self, records, past_only=False):
         return Chain(records.offsets, np.zeros((records.n_rows, 2, 2)) + np.array([0, logit(self.share)]))

@@ -1,16 +1,16 @@
 """The linear members: `main_codes` as the user names them, `strongest_codes`, and `all_codes`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.linalg import lsqr
 
-from samgep._arrays import Floats
+from samgep._arrays import Bools, Floats
 from samgep.model.members._fading import fading_means
 from samgep.model.members._fit_link import fit_link
 from samgep.model.members._link import Link, Linked
 from samgep.model.members._records import Records
-from samgep.model.members._reference import RECENT_DECAY, variables
+from samgep.model.members._reference import RECENT_DECAY, per_deviation, variables
 from samgep.model.members._relevance import news, relevance
 from samgep.model.members._training import Candidate, Training
 
@@ -77,19 +77,24 @@ def fit_all_codes(training: Training) -> Candidate | None:
     parts = (LEAST_PART + np.minimum(z**2, LARGEST_Z**2)) * np.where(z > 0, RISING_ODDS, 1)
     spreads = np.sqrt(parts * EXPLAINED / (parts @ (now.var(axis=0) + past.var(axis=0)) + 1e-12)[:, None])
     outcome = (labelled.labels - labelled.labels.mean()) / labelled.labels.std()
-    columns = news(np.column_stack([now, past, outcome, np.ones(len(now))]).astype(np.float32), labelled.is_first)
+    columns = news(
+        np.column_stack([now, past, outcome, np.ones(len(now))]).astype(np.float32), labelled.is_first
+    )
 
-    def ridge(rows: Floats, spread: Floats) -> Floats:
+    def ridge(rows: Bools, spread: Floats) -> Floats:
         own, constant, spread = columns[rows, :-1], columns[rows, -1], np.tile(spread, 2).astype(np.float32)
         own -= np.outer(constant, constant @ own / (constant @ constant))
         design = (own[:, :-1] * spread).astype(float)
-        return lsqr(design, own[:, -1].astype(float), damp=1.0, iter_lim=RIDGE_STEPS, atol=1e-3, btol=1e-3)[0] * spread
+        return (
+            lsqr(design, own[:, -1].astype(float), damp=1.0, iter_lim=RIDGE_STEPS, atol=1e-3, btol=1e-3)[0]
+            * spread
+        )
 
     weights = np.array([ridge(*pair).reshape(2, -1) / unit for pair in zip(groups, spreads, strict=True)])
     return _candidate(training, weights.T)
 
 
-def _groups(training: Training) -> Floats:
+def _groups(training: Training) -> Bools:
     """The labelled rows outside each fold, and then all of them."""
     return np.vstack([training.taught, np.ones(training.labelled.n_rows, dtype=bool)])
 
@@ -115,12 +120,11 @@ def _bounded(values: Floats, bound: float) -> Floats:
 def _candidate(training: Training, weights: Floats, whole_record: float = 0.0) -> Candidate:
     """`weights` are those of each fold's scorer, if any, and then of the one that is kept."""
     totals = _totals(training.reference.records, weights)
-    deviation = totals.std(axis=0)
-    weights = weights / np.where(deviation > 0, deviation, np.inf)
-    totals = totals / np.where(deviation > 0, deviation, np.inf)
-    centre = totals.mean(axis=0)
-    parts = totals, _totals(training.reviewed, weights)
+    scale = per_deviation(totals)
+    weights, centre = weights * scale, totals.mean(axis=0) * scale
+    parts = totals * scale, _totals(training.reviewed, weights)
     scores = training.cross_fitted(*(_bounded(part - centre, BOUND) for part in parts))
-    link, _ = fit_link(training, [scores], np.ones(1), whole_record)
+    scores = replace(scores, whole_record=whole_record)
+    link, _ = fit_link(training, [scores], np.ones(1))
     member = CodeScore(weights[:, :, -1].copy(), RECENT_DECAY, float(centre[-1]), BOUND, link)
-    return Candidate(member, scores, member.weights.sum(axis=1)[: training.records.counts.shape[1]], whole_record)
+    return Candidate(member, scores, member.weights.sum(axis=1)[: training.records.counts.shape[1]])

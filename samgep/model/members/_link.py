@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
@@ -26,22 +25,25 @@ class Link:
         trend: Each score's regression on a constant and log time, which is taken out before smoothing.
         by_row: Which scores know nothing of later rows, and so are smoothed.
         mix: The weights of those scores in the terms `own_row` and `whole_record`.
-        coefficients: One for each member's score, and then those of `SHARED_TERMS`.
-        persistence: The log odds ratio between neighbouring rows.
         near_decay: With `near_weight`, how much neighbouring rows count in a smoothed score.
         far_decay: How slowly rows fade in the mean over the whole record.
+        persistence: The log odds ratio between neighbouring rows.
+        coefficients: One for each member's score, and then those of `SHARED_TERMS`.
+        end_shift: A constant and a slope in log time, added where later rows are missing. Scores there are
+            smoothed less, and their wider spread would otherwise raise the mean probability.
     """
 
     trend: Floats
     by_row: Bools
     mix: Floats
-    coefficients: Floats
-    intercept: float
-    onset: bool
-    persistence: float
     near_decay: float
     near_weight: float
     far_decay: float
+    onset: bool
+    persistence: float
+    coefficients: Floats
+    intercept: float = 0.0
+    end_shift: tuple[float, ...] = (0.0, 0.0)
 
     def terms(self, records: Records, scores: Floats, past_only: bool = False) -> Floats:
         log_time = np.log1p(records.time)
@@ -52,12 +54,19 @@ class Link:
         members = np.where(self.by_row, near, scores)
         return np.column_stack([members, own - mixed, far - mixed, log_time, records.log_utilization])
 
-    def log_odds(self, records: Records, terms: Floats) -> Floats:
+    def missing_future(self, records: Records) -> Floats:
+        """The share of a row's later neighbours, by weight, that lies beyond the record's end."""
+        rows_left = records.offsets[1:][records.row_patient] - 1 - np.arange(records.n_rows)
+        return np.exp(np.log(self.near_decay) * rows_left)
+
+    def log_odds(self, records: Records, terms: Floats, past_only: bool = False) -> Floats:
         log_odds = terms @ self.coefficients + self.intercept
+        shift = self.end_shift[0] + self.end_shift[1] * np.log1p(records.time)
+        log_odds += shift if past_only else shift * self.missing_future(records)
         return _running_maximum(records, log_odds) if self.onset else log_odds
 
     def paths(self, records: Records, scores: Floats, past_only: bool = False) -> Posterior:
-        log_odds = self.log_odds(records, self.terms(records, scores, past_only))
+        log_odds = self.log_odds(records, self.terms(records, scores, past_only), past_only)
         return persistent_paths(records, expit(log_odds), self.persistence, self.onset)
 
     def rescaled(self, scale: float, shift: float) -> "Link":
@@ -76,8 +85,7 @@ class Linked(Member):
     """A member that has scores of its own, and a `link` that turns them into a chain."""
 
     kind = "linked"
-    if TYPE_CHECKING:
-        link: Link
+    link: Link
 
     @abstractmethod
     def scores(self, records: Records, past_only: bool = False) -> Floats: ...

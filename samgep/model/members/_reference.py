@@ -1,11 +1,12 @@
 """What a sample of all patients says without labels: the features' scales, and which go together."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
-from samgep._arrays import Bools, Floats, Ints
+from samgep._arrays import Floats, Ints
 from samgep.model.members._fading import fading_means
 from samgep.model.members._records import Records
 
@@ -20,6 +21,7 @@ COMPANION_RIDGE = 1.0
 COMPONENTS = 8
 # A feature that is present in more than this share of rows is a level: its zero means nothing special.
 LEVEL_SHARE = 0.9
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def variables(records: Records) -> sparse.csr_array:
@@ -29,9 +31,10 @@ def variables(records: Records) -> sparse.csr_array:
     return sparse.hstack([records.counts, sparse.csr_array(records.covariates)], format="csr")
 
 
-def recent(values: Floats, is_first: Bools, decay: float = RECENT_DECAY) -> Floats:
-    """Each row plus the fading mean of the rows up to it."""
-    return values + fading_means(values, is_first, decay)
+def per_deviation(values: Floats) -> Floats:
+    """1 over the standard deviation of each column, and 0 for one that is constant but for rounding."""
+    deviation = values.std(axis=0)
+    return 1 / np.where(deviation > 1e-5 * np.abs(values).max(axis=0) + 1e-12, deviation, np.inf)
 
 
 def dense_blocks(records: Records, width: int) -> list[slice]:
@@ -43,8 +46,8 @@ def dense_blocks(records: Records, width: int) -> list[slice]:
 class Reference:
     """Arrays with one entry or column for each of the `variables`, and the sample that they come from.
 
-    A variable's *profile* is a linear score: its own `recent` values, standardised, plus the standardised
-    ridge regression of those on its companions'. So a code is backed by the codes that go with it.
+    A variable's *profile* is a linear score: its recent value (the row's plus its fading mean), standardised,
+    plus the standardised ridge regression of that on its companions'. So a code is backed by those like it.
 
     Attributes:
         records: The sample, without labels. Scores are standardised on it.
@@ -93,6 +96,18 @@ class Reference:
         centre = np.where(present > LEVEL_SHARE, mean, 0)
         return cls(sample, centre, unit, companions, own * _inverse(total), borrowed, components)
 
+    @cached_property
+    def cut_rows(self) -> Ints:
+        """The sample's rows up to a cut in each record. The cuts are spread evenly over the records."""
+        sample = self.records
+        shares = np.arange(sample.n_patients) * GOLDEN_RATIO % 1
+        last = sample.offsets[:-1] + (shares * (np.diff(sample.offsets) - 1)).astype(int)
+        return np.flatnonzero(np.arange(sample.n_rows) <= last[sample.row_patient])
+
+    @cached_property
+    def cut(self) -> Records:
+        return self.records.take(self.cut_rows)
+
     def profiles(self, recent_values: Floats) -> Floats:
         """Every variable's profile, as rows by variables."""
         borrowed = recent_values[:, self.companions] @ self.borrowed.astype(np.float32)
@@ -114,11 +129,12 @@ def _evenly_sampled(records: Records) -> Records:
 
 
 def _recent_moments(sample: Records, mean: Floats, companions: Ints) -> tuple[Floats, Floats]:
-    """The variances of the `recent` values, and their covariances as companions by variables."""
+    """The variances of the recent values, and their covariances as companions by variables."""
     sums, squares, products = np.zeros(len(mean)), np.zeros(len(mean)), np.zeros((len(companions), len(mean)))
     for rows in dense_blocks(sample, len(mean)):
         block = sample.take(rows)
-        values = recent((variables(block).toarray() - mean).astype(np.float32), block.is_first)
+        values = variables(block).astype(np.float32).toarray() - mean.astype(np.float32)
+        values += fading_means(values, block.is_first, RECENT_DECAY)
         sums += values.sum(axis=0)
         squares += np.einsum("rv,rv->v", values, values)
         products += (values if len(companions) == len(mean) else values[:, companions]).T @ values

@@ -14,7 +14,7 @@ from samgep.model.members._training import Candidate, Training
 
 # EM is stopped early and tempered: run on, it follows the skew of the counts rather than the phenotype.
 EM_STEPS = 3
-EM_ROWS = 10_000
+EM_ROWS = 8_000
 # The unlabelled rows count for at most this many times the labelled ones.
 UNLABELLED_WORTH = 10.0
 

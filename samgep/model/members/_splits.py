@@ -72,8 +72,8 @@ def candidate(
     held_out = kept.scores(reviewed)[:, 0]
     for fold, process in zip(training.folds, processes, strict=False):
         held_out[reviewed.rows_of(fold)] = process.scores(reviewed.of_patients(fold))[:, 0]
-    scores = Scores(kept.scores(training.reference.records)[:, 0], held_out, by_row=False)
-    return Candidate(kept, scores, kept.projection.loadings[:, 0], em=em)
+    whole, cut = (kept.scores(part)[:, 0] for part in (training.reference.records, training.reference.cut))
+    return Candidate(kept, Scores(whole, held_out, cut), kept.projection.loadings[:, 0], em=em)
 
 
 def _cross_fitted(reviewed: Records, parts: list[Split], projections: list[Projection]) -> Floats:

@@ -93,7 +93,7 @@ class Training:
         held_out = scaled[:, -1]
         for fold, scores in zip(self.folds, scaled.T, strict=False):
             held_out = np.where(fold[self.reviewed.row_patient], scores, held_out)
-        return Scores(reference[:, -1], held_out, by_row=True)
+        return Scores(reference[:, -1], held_out)
 
     def once(self, work: Callable[["Training"], Result]) -> Result:
         """`work(self)`, done for the first member that needs it and kept for the others."""
@@ -121,25 +121,22 @@ def _thinned(reviewed: Records, most_rows: int, rng: np.random.Generator) -> Rec
 class Scores:
     """A member's scores for the reference sample, and for each reviewed row without that patient's labels.
 
-    They are `by_row` if they know nothing of later rows.
+    Attributes:
+        cut: Those for the cut sample. None if a score knows nothing of later rows, and is to be smoothed.
+        whole_record: How far the score is expected to be better as a mean over the patient's record.
     """
 
     reference: Floats
     held_out: Floats
-    by_row: bool
+    cut: Floats | None = None
+    whole_record: float = 0.0
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A fitted member.
-
-    Attributes:
-        feature_weights: For a linear score, its change in standard deviations per unit of each feature.
-        whole_record: How far the score is expected to be better as a mean over the patient's record.
-    """
+    """A fitted member. `feature_weights` are a linear score's change, in standard deviations, per unit."""
 
     member: Member
     scores: Scores
     feature_weights: Floats | None = None
-    whole_record: float = 0.0
     em: Convergence | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samgep._arrays import Floats
+from samgep._errors import InputError
 from samgep.model._blend import Blend, Setting
 from samgep.model.members import (
     Background,
@@ -71,7 +72,11 @@ class Default:
 
     @classmethod
     def of(cls, problem: Problem, records: Records) -> "Default":
-        return cls(problem, Background.of(records), Reference.of(records))
+        if not records.has_both_classes and not records.has_any(problem.surrogates).any():
+            raise InputError(
+                "No row has the main codes, so the model has nothing to start from. Name others."
+            )
+        return cls(problem, Background.of(records), Reference.of(records, problem.surrogates))
 
     def fit(self, records: Records, rng: np.random.Generator) -> Blend:
         training = Training(self.problem, self.background, self.reference, records, rng)

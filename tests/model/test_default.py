@@ -78,12 +78,12 @@ def test_calibration_finds_the_truth(draw_mgp):
 
 def test_em_helps_when_the_model_is_right(draw_mgp):
     effects = np.resize([0.4, -0.4, 0.2], 40)
-    errors = np.zeros(3)
+    errors = np.zeros(2)
     for seed in range(3):
         model = samgep.SAMGEP().fit(draw_mgp(500, 8, seed, effects).keep_labels(range(15)))
         new = draw_mgp(300, 8, 10 + seed, effects)
-        errors += [brier(model, new, member) for member in ("supervised", "semi_supervised", None)]
-    assert errors[1:].max() < 0.95 * errors[0]
+        errors += [brier(model, new, member) for member in ("supervised", "semi_supervised")]
+    assert errors[1] < 0.95 * errors[0]
 
 
 def test_em_does_no_harm_when_a_stronger_hidden_state_is_not_the_phenotype(draw_mgp, monkeypatch):

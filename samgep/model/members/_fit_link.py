@@ -72,7 +72,7 @@ def _moves(link: Link, terms: Floats) -> Floats:
 
 
 def _blind_to_the_end(training: Training, link: Link, members: list[Scores], terms: Floats) -> Link:
-    """With the shift under which cutting the sample's records leaves their new last rows as likely as before."""
+    """With the shift under which cutting the sample's records leaves the new last rows as they were."""
     reference = training.reference
     sample, cut, kept = reference.records, reference.cut, reference.cut_rows
     last = cut.offsets[1:][np.diff(cut.offsets) < np.diff(sample.offsets)] - 1

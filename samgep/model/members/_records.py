@@ -57,6 +57,10 @@ class Records:
         """Which patients have a label."""
         return np.logical_or.reduceat(self.is_labelled, self.offsets[:-1])
 
+    def has_any(self, features: tuple[int, ...]) -> Bools:
+        """Which rows have one of the features at these positions."""
+        return np.diff(self.counts[:, list(features)].indptr) > 0
+
     def take(self, rows: Ints | slice) -> "Records":
         """These rows, in order. A gap reaches back to the previous row that is kept."""
         if isinstance(rows, slice) and rows == slice(0, self.n_rows):

@@ -12,6 +12,8 @@ from samgep.model.members._records import Records
 
 # The sample has about this many rows, and more if they would belong to fewer patients than this.
 SAMPLE_ROWS, SAMPLE_PATIENTS = 12_000, 50
+# However rare the main codes are, the sample has this many patients with one.
+FEWEST_CARRIERS = 5
 # The most cells that are made dense at once.
 BLOCK_CELLS = 2**21
 RECENT_DECAY = 0.6
@@ -68,8 +70,8 @@ class Reference:
     components: Floats
 
     @classmethod
-    def of(cls, records: Records) -> "Reference":
-        sample = _evenly_sampled(records)
+    def of(cls, records: Records, main_codes: tuple[int, ...] = ()) -> "Reference":
+        sample = _evenly_sampled(records, main_codes)
         values = variables(sample)
         present = np.bincount(values.indices, minlength=values.shape[1]) / sample.n_rows
         companions = np.sort(np.argsort(-present, kind="stable")[:COMPANIONS])
@@ -120,10 +122,13 @@ class Reference:
         return weights
 
 
-def _evenly_sampled(records: Records) -> Records:
+def _evenly_sampled(records: Records, main_codes: tuple[int, ...]) -> Records:
     wanted = max(records.n_patients * SAMPLE_ROWS // records.n_rows, SAMPLE_PATIENTS)
     chosen = np.zeros(records.n_patients, dtype=bool)
     chosen[np.linspace(0, records.n_patients - 1, min(wanted, records.n_patients)).round().astype(int)] = True
+    carriers = np.unique(records.row_patient[records.has_any(main_codes)])
+    if chosen[carriers].sum() < FEWEST_CARRIERS:
+        chosen[carriers[:FEWEST_CARRIERS]] = True
     sample = records.of_patients(chosen)
     return sample.without_labels_of(sample.reviewed)
 

@@ -64,8 +64,7 @@ class Training:
     def prevalence(self) -> float:
         """The share of rows with the phenotype, by the labels and one more chart that is as assumed."""
         reviewed, sample = self.reviewed, self.reference.records
-        coded = np.diff(sample.counts[:, list(self.problem.surrogates)].indptr) > 0
-        assumed = np.clip(coded.mean(), *ASSUMED_PREVALENCE)
+        assumed = np.clip(sample.has_any(self.problem.surrogates).mean(), *ASSUMED_PREVALENCE)
         if not reviewed.is_labelled.any():
             return float(assumed)
         share = np.average(self.labelled.labels, weights=self.labelled.weights)

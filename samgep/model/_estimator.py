@@ -14,19 +14,12 @@ from samgep._files import StrPath
 from samgep.chain import Posterior
 from samgep.data import Cohort
 from samgep.embeddings import Embedding
-from samgep.model import _file
-from samgep.model._blend import Blend
-from samgep.model._codes import Tally
-from samgep.model._cross_fit import Refits
-from samgep.model._encoding import Encoding
-from samgep.model._fitted import Fitted, check_cohort, prediction_table
-from samgep.model._method import Method
-from samgep.model._predict import Request, predict
-from samgep.model._scores import cross_validated_scores
-from samgep.model._study import Study
 from samgep.model._summary import Summary, summarise
-from samgep.model._transfer import Transfer, is_new_site
+from samgep.model.encoding import Encoding
+from samgep.model.fitted import Blend, Fitted, Refits, Request, Tally, check_cohort, predict, prediction_table
+from samgep.model.fitting import Method, Study, Transfer, cross_validated_scores, is_new_site
 from samgep.model.members import EStep
+from samgep.model.storage import write_model
 from samgep.sampling import LogSource
 
 if TYPE_CHECKING:
@@ -246,7 +239,7 @@ class SAMGEP(Method):
         Args:
             path: The file, which `samgep.load` reads.
         """
-        _file.write(self._cross_validated(), path)
+        write_model(self._cross_validated(), path)
 
     def cross_validate_members(self, cohort: Cohort) -> dict[str, pd.DataFrame]:
         """Predict the reviewed patients without their labels, by the blend and by its Gaussian members.

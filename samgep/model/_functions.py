@@ -6,9 +6,9 @@ from samgep._errors import InputError
 from samgep._files import StrPath
 from samgep.chain import Posterior
 from samgep.data import Cohort
-from samgep.model import _file
 from samgep.model._estimator import SAMGEP
-from samgep.model._fitted import OUTPUTS
+from samgep.model.fitted import OUTPUTS
+from samgep.model.storage import read_model
 
 
 def load(path: StrPath) -> SAMGEP:
@@ -20,7 +20,7 @@ def load(path: StrPath) -> SAMGEP:
     Returns:
         The fitted model.
     """
-    fitted = _file.read(path)
+    fitted = read_model(path)
     try:
         model = (SAMGEP.paper if fitted.published else SAMGEP)(**fitted.parameters)
     except TypeError as error:

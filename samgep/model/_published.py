@@ -7,10 +7,10 @@ import pandas as pd
 from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.embeddings import Embedding
-from samgep.model._encoding import Encoding
 from samgep.model._estimator import SAMGEP
-from samgep.model._paper import Paper
+from samgep.model.encoding import Encoding
 from samgep.model.members import EStep, Problem, Records
+from samgep.model.recipes import Paper
 
 HIGHEST = {"l1": 1e6, "ar_scale": 1, "blend": 1}
 

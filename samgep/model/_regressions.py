@@ -8,7 +8,7 @@ import pandas as pd
 from samgep._errors import InputError
 from samgep.data import Cohort
 from samgep.model._estimator import SAMGEP
-from samgep.model._fitted import prediction_table
+from samgep.model.fitted import prediction_table
 from samgep.model.members import Emission, GaussianProcess, Regression
 from samgep.stats import GLSData, GLSFit, LogisticFit
 

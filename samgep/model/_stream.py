@@ -13,14 +13,13 @@ from samgep._cluster import on_cluster
 from samgep._errors import InputError
 from samgep._files import StrPath, scratch_folder
 from samgep._progress import quiet, track
+from samgep._threads import each_in_parallel, one_core
 from samgep.data import Cohort
 from samgep.data.tables import Source, is_parquet, parquet_blocks, separator_for, to_arrow, write_parts
 from samgep.model._estimator import SAMGEP
-from samgep.model._fitted import Fitted
-from samgep.model._predict import Findings, Request, flags, row_patients, score
 from samgep.model._summary import NOT_VALIDATED
 from samgep.model._tables import cohort_for, column_roles
-from samgep.model._threads import each_in_parallel, one_core
+from samgep.model.fitted import Findings, Fitted, Request, flags, row_patients, score
 
 BLOCK_ROWS = 250_000
 # The column of a scored block that gives each row's patient by position.

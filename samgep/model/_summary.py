@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 import pandas as pd
 
-from samgep.model._fitted import Fitted, Size
+from samgep.model.fitted import Fitted, Size
 
 SHOWN_FEATURES = 10
 NOT_VALIDATED = (

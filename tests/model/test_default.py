@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import samgep
-from samgep.model._encoding import Encoding
+from samgep.model.encoding._encoding import Encoding
 from samgep.model.members._calibration import calibrate
 from samgep.model.members._discriminant import Background, Prior
 from samgep.model.members._semi_supervised import EM_STEPS

@@ -11,9 +11,9 @@ from scipy.special import expit, softmax
 from scipy.stats import multivariate_normal
 
 import samgep
-from samgep.model._encoding import Encoding
-from samgep.model._l1_weights import Contrast, distance, fit_l1_weights
+from samgep.model.encoding._encoding import Encoding
 from samgep.model.members import Emission, StateForm, States, emission_data
+from samgep.model.members._l1_weights import Contrast, distance, fit_l1_weights
 
 
 class DenseOracle:
@@ -115,7 +115,7 @@ def test_exact_em_never_lowers_the_likelihood(estimator, seed, phenotype):
 
 def test_em_reports_convergence_truthfully(train, monkeypatch):
     def fit(steps):
-        monkeypatch.setattr("samgep.model._paper.EM_STEPS", steps)
+        monkeypatch.setattr("samgep.model.recipes._paper.EM_STEPS", steps)
         return samgep.SAMGEP.paper(l1=0.05, ar_scale=0.25, blend=0.5).fit(samgep.Cohort(train)).blend_
 
     capped, finished = fit(1), fit(500)

@@ -9,8 +9,8 @@ from scipy.special import logit
 
 import samgep
 from samgep.chain import Chain
-from samgep.model._default import MEMBERS, Entry
 from samgep.model.members import Candidate, Member, Scores
+from samgep.model.recipes._default import MEMBERS, Entry
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep import Cohort, InputError
-from samgep.model._fitted import Score
-from samgep.model._transfer import Transfer, is_new_site
+from samgep.model.fitted._fitted import Score
+from samgep.model.fitting._transfer import Transfer, is_new_site
 
 FEATURES = [f"f{number:03}" for number in range(1, 21)]
 

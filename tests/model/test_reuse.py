@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep import Cohort
-from samgep.model._study import Study
+from samgep.model.fitting._study import Study
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_fit_learns_from_a_bounded_sample_and_scores_everyone(train, test, mon
     assert "180 patients" in model.summary().description
     whole = model.predict(cohort), model.held_out(cohort)
     assert roc_auc_score(test["label"], whole[1]["probability"][len(train) :]) > 0.75
-    monkeypatch.setattr("samgep.model._fitted.PART_ROWS", 700)
+    monkeypatch.setattr("samgep.model.fitted._fitted.PART_ROWS", 700)
     pd.testing.assert_frame_equal(model.predict(cohort), whole[0], atol=1e-12)
     assert_allclose(samgep.model.cross_fit(model, cohort).probability, whole[1]["probability"], atol=1e-12)
 

@@ -9,6 +9,7 @@ from samgep.model.members._fit_link import fit_link
 from samgep.model.members._forest import fit_forest
 from samgep.model.members._format_1_forest import Format1Forest
 from samgep.model.members._gaussian_process import GaussianProcess, Projection
+from samgep.model.members._l1_weights import Contrast, L1Weights, fit_l1_weights
 from samgep.model.members._member import NOT_STORED, Member, Regression
 from samgep.model.members._pool import Pool
 from samgep.model.members._recalibrated import Recalibrated
@@ -23,11 +24,13 @@ __all__ = [
     "NOT_STORED",
     "Background",
     "Candidate",
+    "Contrast",
     "Convergence",
     "EStep",
     "Emission",
     "Format1Forest",
     "GaussianProcess",
+    "L1Weights",
     "Member",
     "Pool",
     "Problem",
@@ -44,6 +47,7 @@ __all__ = [
     "emission_data",
     "fit_all_codes",
     "fit_forest",
+    "fit_l1_weights",
     "fit_link",
     "fit_main_codes",
     "fit_semi_supervised",

@@ -12,11 +12,11 @@ from samgep._arrays import Floats
 from samgep._errors import InputError
 from samgep._progress import quiet, track
 from samgep.data import Cohort
-from samgep.model._blend import Blend
-from samgep.model._codes import Codes, Usage
-from samgep.model._cross_fit import Refits
-from samgep.model._encoding import Encoding
-from samgep.model._seen import Seen
+from samgep.model.encoding import Encoding
+from samgep.model.fitted._blend import Blend
+from samgep.model.fitted._codes import Codes, Usage
+from samgep.model.fitted._refits import Refits
+from samgep.model.fitted._seen import Seen
 from samgep.model.members import Records
 
 OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")

@@ -1,27 +1,17 @@
 """Predictions for every patient by a refit that did not see that patient's labels."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from samgep._arrays import Ints
 from samgep._errors import InputError
+from samgep._threads import in_parallel
 from samgep.chain import Posterior
-from samgep.model._blend import Blend
-from samgep.model._threads import in_parallel
+from samgep.model.fitted._blend import Blend
 from samgep.model.members import Records
 
 FOLDS = 5
-
-
-class Recipe(Protocol):
-    """A way to fit a blend, with everything settled that does not depend on which labels are known."""
-
-    def fit(self, records: Records, rng: np.random.Generator) -> Blend: ...
-
-    def own_generator(self, records: Records, rng: np.random.Generator) -> np.random.Generator:
-        """A generator from `rng` for one fit to `records`, so that several fits can run at once."""
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ import numpy as np
 from samgep import __version__
 from samgep._errors import InputError
 from samgep._files import StrPath, atomic_path
-from samgep.model import _format_1
-from samgep.model._codec import decode, encode
-from samgep.model._fitted import Fitted
+from samgep.model.fitted import Fitted
+from samgep.model.storage._codec import decode, encode
+from samgep.model.storage._format_1 import migrate
 
 FORMAT = "samgep-model"
 FORMAT_VERSION = 2
@@ -30,7 +30,7 @@ _DAMAGE = (
 )
 
 
-def write(fitted: Fitted, path: StrPath) -> None:
+def write_model(fitted: Fitted, path: StrPath) -> None:
     arrays: dict[str, np.ndarray] = {}
     document = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
     text = json.dumps(document | {"model": encode(fitted, arrays)}, ensure_ascii=False).encode()
@@ -48,7 +48,7 @@ def write(fitted: Fitted, path: StrPath) -> None:
                 np.save(entry, array, allow_pickle=False)
 
 
-def read(path: StrPath) -> Fitted:
+def read_model(path: StrPath) -> Fitted:
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -57,7 +57,7 @@ def read(path: StrPath) -> Fitted:
             if document["format"] != FORMAT:
                 raise ValueError("it has another format")
             if (version := document["version"]) <= FORMAT_VERSION:
-                model = _format_1.migrate(document["model"]) if version == 1 else document["model"]
+                model = migrate(document["model"]) if version == 1 else document["model"]
                 # An array that is named many times is still read once.
                 return decode(Fitted, model, cache(lambda name: _array(archive, name)))
         except _DAMAGE as error:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from samgep._arrays import Bools, Ints
 from samgep.data import Cohort
-from samgep.model._codes import Tally
-from samgep.model._fitted import Fitted, check_cohort, parts_of, prediction_table
-from samgep.model._seen import CHART_SUMS, Seen, chart_sum
+from samgep.model.fitted._codes import Tally
+from samgep.model.fitted._fitted import Fitted, check_cohort, parts_of, prediction_table
+from samgep.model.fitted._seen import CHART_SUMS, Seen, chart_sum
 from samgep.sampling import has_labels
 
 

@@ -7,18 +7,20 @@ from itertools import product
 import numpy as np
 
 from samgep._arrays import Bools, Floats
-from samgep.model._blend import Blend, Setting
-from samgep.model._l1_weights import Contrast, L1Weights, fit_l1_weights
-from samgep.model._threads import in_parallel
+from samgep._threads import in_parallel
+from samgep.model.fitted import Blend, Setting
 from samgep.model.members import (
+    Contrast,
     Emission,
     GaussianProcess,
+    L1Weights,
     Problem,
     Projection,
     Records,
     StateForm,
     States,
     emission_data,
+    fit_l1_weights,
     run_em,
 )
 from samgep.stats import auc

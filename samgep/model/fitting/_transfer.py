@@ -7,13 +7,9 @@ import numpy as np
 
 from samgep._arrays import Bools, Floats
 from samgep._errors import InputError
-from samgep.model._blend import Blend
-from samgep.model._codes import Usage
-from samgep.model._cross_fit import Refits
-from samgep.model._fitted import Fitted, Site
-from samgep.model._predict import examine
-from samgep.model._scores import cross_validated_scores
-from samgep.model._study import Study
+from samgep.model.fitted import Blend, Fitted, Refits, Site, Usage, examine
+from samgep.model.fitting._scores import cross_validated_scores
+from samgep.model.fitting._study import Study
 from samgep.model.members import Recalibrated, Records, calibrate
 from samgep.stats import auc
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from samgep._arrays import Floats
-from samgep.model._chart_labels import last_rows
-from samgep.model._cross_fit import Refits
-from samgep.model._fitted import Score
-from samgep.model._study import Study
-from samgep.model._threads import in_parallel
+from samgep._threads import in_parallel
+from samgep.model.fitted import Refits, Score
+from samgep.model.fitting._chart_labels import last_rows
+from samgep.model.fitting._study import Study
 from samgep.model.members import Records
 from samgep.stats import RowScores, bootstrap
 

@@ -13,8 +13,8 @@ from samgep._compile import compiled
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.formula import Categories
-from samgep.model._clock import Clock
-from samgep.model._measures import Measures
+from samgep.model.encoding._clock import Clock
+from samgep.model.encoding._measures import Measures
 from samgep.model.members import Records
 
 MAX_LEVELS = 30

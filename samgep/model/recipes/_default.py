@@ -7,7 +7,7 @@ import numpy as np
 
 from samgep._arrays import Floats
 from samgep._errors import InputError
-from samgep.model._blend import Blend, Setting
+from samgep.model.fitted import Blend, Setting
 from samgep.model.members import (
     Background,
     Candidate,

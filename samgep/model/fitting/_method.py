@@ -11,11 +11,10 @@ from samgep._columns import Header
 from samgep._errors import InputError, listed
 from samgep.data import Cohort
 from samgep.embeddings import Embedding, learn_embedding
-from samgep.model._cross_fit import Recipe
-from samgep.model._default import Default
-from samgep.model._encoding import Encoding
-from samgep.model._parameters import Parameters
+from samgep.model.encoding import Encoding
+from samgep.model.fitting._parameters import Parameters
 from samgep.model.members import EStep, Problem, Records
+from samgep.model.recipes import Default, Recipe
 
 CHOICES = {
     "phenotype": ("relapsing", "onset"),

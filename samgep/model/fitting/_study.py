@@ -11,20 +11,29 @@ import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._errors import InputError, seed_of
+from samgep._threads import in_parallel, serial_blas
 from samgep.chain import Posterior
 from samgep.data import Cohort
-from samgep.model._blend import Blend
-from samgep.model._chart_labels import ChartLabels, chart_answers, last_rows
-from samgep.model._codec import as_stored
-from samgep.model._codes import Usage
-from samgep.model._cross_fit import FOLDS, Recipe, Refits
-from samgep.model._encoding import Encoding
-from samgep.model._fitted import Fitted, PeriodLength, Size, check_cohort, parts_of, prediction_table
-from samgep.model._labels import require_both_classes
-from samgep.model._method import Method
-from samgep.model._seen import Seen
-from samgep.model._threads import in_parallel, serial_blas
+from samgep.model.encoding import Encoding
+from samgep.model.fitted import (
+    FOLDS,
+    Blend,
+    Fitted,
+    PeriodLength,
+    Refits,
+    Seen,
+    Size,
+    Usage,
+    check_cohort,
+    parts_of,
+    prediction_table,
+)
+from samgep.model.fitting._chart_labels import ChartLabels, chart_answers, last_rows
+from samgep.model.fitting._labels import require_both_classes
+from samgep.model.fitting._method import Method
 from samgep.model.members import Problem, Records
+from samgep.model.recipes import Recipe
+from samgep.model.storage import as_stored
 from samgep.sampling import Design, LogSource, review_design
 from samgep.stats import deal_folds
 

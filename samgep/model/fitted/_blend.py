@@ -7,10 +7,9 @@ import numpy as np
 
 from samgep._arrays import Floats
 from samgep._errors import InputError, listed
+from samgep._threads import in_parallel
 from samgep.chain import Posterior
-from samgep.model._l1_weights import L1Weights
-from samgep.model._threads import in_parallel
-from samgep.model.members import Convergence, Member, Records
+from samgep.model.members import Convergence, L1Weights, Member, Records
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samgep._arrays import Floats
-from samgep.model.members import Records
+from samgep.model.members._records import Records
 from samgep.stats import gram
 
 MAX_STEPS = 200

@@ -1,0 +1,44 @@
+"""What a fit leaves behind, and the predictions that follow from it."""
+
+from samgep.model.fitted._blend import Blend, Setting
+from samgep.model.fitted._codes import Tally, Usage
+from samgep.model.fitted._fitted import (
+    OUTPUTS,
+    Fitted,
+    PeriodLength,
+    Score,
+    Site,
+    Size,
+    check_cohort,
+    parts_of,
+    prediction_table,
+)
+from samgep.model.fitted._predict import Findings, Request, examine, flags, predict, row_patients, score
+from samgep.model.fitted._refits import FOLDS, Refits
+from samgep.model.fitted._seen import Seen
+
+__all__ = [
+    "FOLDS",
+    "OUTPUTS",
+    "Blend",
+    "Findings",
+    "Fitted",
+    "PeriodLength",
+    "Refits",
+    "Request",
+    "Score",
+    "Seen",
+    "Setting",
+    "Site",
+    "Size",
+    "Tally",
+    "Usage",
+    "check_cohort",
+    "examine",
+    "flags",
+    "parts_of",
+    "predict",
+    "prediction_table",
+    "row_patients",
+    "score",
+]

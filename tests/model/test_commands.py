@@ -4,7 +4,7 @@ import pytest
 import samgep
 
 
-@pytest.mark.parametrize("options", [[], ["--paper"]])
+@pytest.mark.parametrize("options", [[], ["--paper", "--l1", "0.05", "--blend", "0.5"]])
 def test_fit_then_predict_equals_the_library(run_cli, train, test, tmp_path, options):
     names = {"patient": "ID", "time": "T", "label": "Y", "utilization": "H"}
     columns = [word for role, name in names.items() for word in (f"--{role}", name)]
@@ -16,7 +16,9 @@ def test_fit_then_predict_equals_the_library(run_cli, train, test, tmp_path, opt
     # The model remembers the columns' names.
     assert run_cli("predict", *files, "--out", tmp_path / "new.csv")[::2] == (0, "")
 
-    model = (samgep.SAMGEP.paper if options else samgep.SAMGEP)().fit(samgep.Cohort(train))
+    model = (samgep.SAMGEP.paper(l1=0.05, blend=0.5) if options else samgep.SAMGEP()).fit(
+        samgep.Cohort(train)
+    )
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), model.predict(samgep.Cohort(test)))
     held_out = pd.read_csv(tmp_path / "fit/predictions.csv")["held_out_probability"].dropna()
     pd.testing.assert_series_equal(held_out, model.cross_validated_["probability"], check_names=False)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Bools, Floats, Ints
-from samgep._errors import InputError, seed_of
+from samgep._errors import seed_of
 from samgep._threads import in_parallel, serial_blas
 from samgep.chain import Posterior
 from samgep.data import Cohort
@@ -24,23 +24,23 @@ from samgep.model.fitted import (
     Seen,
     Size,
     Usage,
-    check_cohort,
     parts_of,
     prediction_table,
 )
 from samgep.model.fitting._chart_labels import ChartLabels, chart_answers, last_rows
-from samgep.model.fitting._labels import require_both_classes
+from samgep.model.fitting._intake import (
+    chart_weights,
+    check_size,
+    refuse_identifying_covariates,
+    sampled_patients,
+)
+from samgep.model.fitting._labels import require_both_classes, row_labels
 from samgep.model.fitting._method import Method
 from samgep.model.members import Problem, Records
 from samgep.model.recipes import Recipe
 from samgep.model.storage import as_stored
-from samgep.sampling import Design, LogSource, review_design
+from samgep.sampling import LogSource, review_design
 from samgep.stats import deal_folds
-
-MAX_FEATURES = 5_000
-DATE = r"\d{4}-\d\d-\d\d|\d\d?[/.-]\d\d?[/.-]\d{4}"
-# Even a tiny cohort may have this many categories without their being ids.
-FEW_LEVELS = 5
 
 
 @dataclass(frozen=True)
@@ -75,27 +75,26 @@ class Study:
         # A copy, so that settings changed after the fit do not reach its cross-validation.
         method = type(method)(**method.get_params())
         method._check_settings()
-        _check_size(cohort)
+        check_size(cohort)
         if "onset" in (cohort.phenotype, fitted and fitted.parameters["phenotype"]):
             method.phenotype = "onset"
         seed = fitted.drawn_seed if fitted and method.random_state is None else seed_of(method.random_state)
-        if fitted is None:
-            _refuse_identifying_covariates(cohort)
         design = review_design(cohort, review_log)
         if fitted is None:
+            refuse_identifying_covariates(cohort)
             design.check_features()
-        sampled = _sampled(cohort, design.read, method._unlabelled_rows, seed)
+        sampled = sampled_patients(cohort, design.read, method._unlabelled_rows, seed)
         sample = cohort if sampled.all() else cohort.select(cohort.patients[sampled])
         sample = fitted.codes.aligned(sample, allow_absent_codes) if fitted else sample
         with serial_blas():
             encoding = fitted.encoding if fitted else method._encoding(cohort)
             problem = method._problem(encoding, fitted.vectors if fitted else method._vectors(sample))
             records = encoding.encode(sample)
-        weights = _chart_weights(design)[sampled]
+        weights = chart_weights(design)[sampled]
         # A chart that the design did not draw still teaches, but stands for no one else.
         taught = np.where(weights > 0, weights, weights[weights > 0].min(initial=1.0))
         answers = chart_answers(sample, single_onset_labels=problem.onset and not method._published)
-        labels = _row_labels(sample, answers, problem.onset)
+        labels = row_labels(sample, answers, problem.onset)
         records = replace(records, labels=labels, weights=taught[records.row_patient])
         return cls(
             method, copy.copy(cohort), sampled, encoding, problem, records, weights, answers, seed, fitted
@@ -103,9 +102,9 @@ class Study:
 
     @cached_property
     def _chart_labels(self) -> ChartLabels | None:
-        return (
-            None if self.answers is None else ChartLabels.of(self.records, self.answers, self.problem.onset)
-        )
+        if self.answers is None:
+            return None
+        return ChartLabels.of(self.records, self.answers, self.problem.onset)
 
     def completed(self, records: Records) -> Records:
         """`records`, which are this study's less some labels, with the cases of one-label charts placed."""
@@ -127,18 +126,11 @@ class Study:
         settings = {name: str(value) for name, value in self.method._stored_settings().items()}
         digest, records = hashlib.sha256(repr([settings, self.seed]).encode()), self.records
         arrays = [getattr(records, field.name) for field in fields(records) if field.name != "counts"]
-        cells = (
-            records.counts.data,
-            records.counts.indices.astype(np.int32),
-            records.counts.indptr.astype(int),
-        )
-        for array in (
-            *arrays,
-            *cells,
-            self.problem.vectors,
-            np.empty(0) if self.answers is None else self.answers,
-        ):
-            digest.update(np.ravel(array).data)
+        counts = records.counts
+        # SciPy chooses the width of its indices as it goes.
+        arrays += [counts.data, counts.indices.astype(np.int32), counts.indptr.astype(np.int64)]
+        for array in (*arrays, self.problem.vectors, self.answers):
+            digest.update(b"" if array is None else np.ravel(array).data)
         return digest.hexdigest()
 
     def blend(self) -> Blend:
@@ -247,53 +239,3 @@ class Study:
             require_both_classes(self.records.labels)
         posterior = refits.posterior(self.records.of_patients(reviewed), self.fold[reviewed], member)
         return prediction_table(self._reviewed, posterior.outputs)
-
-
-def _row_labels(cohort: Cohort, answers: Floats | None, onset: bool) -> Floats:
-    """Until a one-label case is placed, its label stands on the last row that the answer covers."""
-    from samgep.estimate import implied_labels
-
-    labels = cohort.labels.copy()
-    if answers is not None:
-        labels[answers == 0] = 0
-        last = last_rows(answers == 1, cohort.offsets)
-        labels[last[last >= 0]] = 1
-    return implied_labels(cohort.replaced(labels=labels), onset)
-
-
-def _refuse_identifying_covariates(cohort: Cohort) -> None:
-    """A category's levels go into the model file."""
-    for name, column in cohort.baseline.items():
-        if column.dtype.kind in "biuf":
-            continue
-        levels = pd.Series(column.unique()).astype(str)
-        dates = column.dtype.kind == "M" or levels.str.match(DATE).all()
-        if dates or len(levels) > max(cohort.n_patients / 2, FEW_LEVELS):
-            raise InputError(
-                f"Covariate {name!r} looks like {'a date' if dates else 'an id'}, and its values would be "
-                "stored in the model. Leave it out, or give a number such as the age in its place."
-            )
-
-
-def _sampled(cohort: Cohort, reviewed: Bools, most_rows: int, seed: int) -> Bools:
-    others = np.diff(cohort.offsets)[~reviewed].sum()
-    if others <= most_rows:
-        return np.ones(cohort.n_patients, dtype=bool)
-    return reviewed | (np.random.default_rng([seed, 2]).random(cohort.n_patients) < most_rows / others)
-
-
-def _chart_weights(design: Design) -> Floats:
-    """With a mean of 1 over the charts that were drawn; exactly 1 where their chances were equal."""
-    drawn = design.weights[design.weights > 0]
-    if len(np.unique(drawn)) <= 1:
-        return (design.weights > 0).astype(float)
-    return design.weights / drawn.mean()
-
-
-def _check_size(cohort: Cohort) -> None:
-    check_cohort(cohort)
-    if len(cohort.features) > MAX_FEATURES:
-        raise InputError(
-            f"The cohort has {len(cohort.features):,} features, and the limit is {MAX_FEATURES:,}. "
-            "Choose fewer, for example with `samgep mce recommend`."
-        )

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 FIGURE_ENDINGS = (".png", ".pdf", ".svg")
 SIGNATURE = "Tables written by samgep estimate"
 FIRST_LINES = {".md": f"<!-- {SIGNATURE} -->", ".tex": f"% {SIGNATURE}", ".csv": SIGNATURE}
-RATIOS = ("risk_ratio", "rate_ratio", "rate_regression", "hazard_ratio")
+# The report opens with its first effects, so those that can be adjusted lead.
+RATIOS = ("rate_regression", "hazard_ratio", "rate_ratio", "risk_ratio")
+EFFECTS = (*RATIOS, "risk_difference", "restricted_mean_difference")
 NUMBERS = ["estimate", "se", "low", "high", "p"]
 
 
@@ -67,9 +69,7 @@ class Outputs:
         if self.tables:
             writers[self.tables] = partial(_write_for_a_paper, shown)
         if self.report:
-            effects = [
-                part for name, part in estimates.items() if "term" in part and name != "proportional_hazards"
-            ]
+            effects = [estimates[name] for name in EFFECTS if name in estimates]
             writers[self.report] = partial(_write_report, analysis, request, effects)
         with atomic_files(*writers) as scratch:
             for write, path in zip(writers.values(), scratch, strict=True):

@@ -47,7 +47,7 @@ class Sample:
         if seen < fewest:
             raise InputError(
                 f"In {self.name}, {seen} of the {len(self.weights)} reviewed charts have an event; "
-                f"{purpose} needs at least {fewest}. Review more charts."
+                f"{purpose} needs at least {fewest}.{'' if self.complete else ' Review more charts.'}"
             )
 
 

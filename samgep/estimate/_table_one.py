@@ -40,7 +40,11 @@ def balance(study: Study, by: str | None, terms: Names) -> pd.DataFrame:
     if by is None or len(groups := table.groups(by)) < 2:
         raise InputError("A balance table needs treatment_weights, or `by`: a covariate that makes groups.")
     spoken_for = (*groups[0].values, weighting.given)
-    others = [str(name) for name in study.follow_up.covariates if name not in spoken_for]
+    others = [
+        str(name)
+        for name, values in study.follow_up.covariates.items()
+        if name not in spoken_for and values.nunique() > 1
+    ]
     formula = table.formula(terms or weighting.confounders or others)
     design = table.terms(formula, table.everyone, baseline=True).design
     masks = [group.members for group in groups]

@@ -23,15 +23,8 @@ class Curve(Target):
     def __init__(self, sample: Sample, follow_up: FollowUp, times: Floats | None) -> None:
         self._estimator = estimators.incidence if sample.outcome == "first_event" else estimators.mean_count
         usual = follow_up.curve_times(sample.group.members)
-        at_risk = sample.observed.present_at(usual - follow_up.grace)
-        if not sample.complete and at_risk[0] < FEWEST_AT_RISK:
-            raise InputError(
-                f"In {sample.name}, {at_risk[0]} reviewed charts are labelled and at risk at time "
-                f"{usual[0]:g}, where the curve begins; it needs at least {FEWEST_AT_RISK}."
-            )
         if times is None:
-            supported = np.logical_and.accumulate(at_risk >= FEWEST_AT_RISK) | sample.complete
-            times = thinned(usual[supported], MOST_TIMES)
+            times = thinned(_supported(sample, usual, follow_up.grace), MOST_TIMES)
         else:
             _require_follow_up(sample, follow_up, times, usual)
         self.times = self.cuts = times
@@ -99,6 +92,19 @@ def one_row_each(follow_up: FollowUp, chosen: Bools, had: Floats) -> Histories:
     return Histories(count, np.arange(count), span, start, stop, stop, np.ones(count), had[chosen])
 
 
+def _supported(sample: Sample, times: Floats, grace: float) -> Floats:
+    """The times before the first at which too few reviewed charts are at risk."""
+    if sample.complete:
+        return times
+    at_risk = sample.observed.present_at(times - grace)
+    if at_risk[0] < FEWEST_AT_RISK:
+        raise InputError(
+            f"In {sample.name}, {at_risk[0]} reviewed charts are labelled and at risk at time "
+            f"{times[0]:g}, where the curve begins; it needs at least {FEWEST_AT_RISK}."
+        )
+    return times[np.logical_and.accumulate(at_risk >= FEWEST_AT_RISK)]
+
+
 def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual: Floats) -> None:
     """A curve is known only while enough charts tell whether their patients have had the event."""
     if len(times) > MOST_TIMES:
@@ -109,7 +115,7 @@ def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual
     if sample.outcome == "first_event":
         ended = observed.events > 0
         observed = replace(observed, stop=np.where(ended, last[observed.patient], observed.stop))
-    asked = np.union1d(usual[usual < times[-1]], times[times >= usual[0]])
+    asked = np.union1d(usual[usual < times[-1]], times)
     known = observed.present_at(asked - follow_up.grace)
     if sample.complete:
         if times[-1] > last.max() + follow_up.grace:

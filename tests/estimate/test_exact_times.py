@@ -204,3 +204,48 @@ def test_the_hand_off_keeps_dates_deaths_and_changes_of_arm(model, cohort_from):
         [1.5, 4, 0, "b"],
     ]
     assert set(episodes.query("patient == 2 and event == 1")["stop"]) == {0.5, 1.5, 2.5, 3.25}
+
+
+@pytest.mark.parametrize(("seed", "period"), [(0, "week"), (1, "month"), (2, "quarter"), (3, "10 days")])
+@pytest.mark.parametrize("clock", ["auto", "delayed_entry"])
+def test_random_studies_agree_with_a_count_of_days(cohort_from, seed, period, clock):
+    """Each patient's life is a row of days. They have a gap, may switch arm, relapse for days and die."""
+    rng, patients, days = np.random.default_rng(seed), 25, 200
+    followed, begins, inside, dies = np.zeros((4, patients, days), dtype=bool)
+    treated, spans, episodes = np.zeros_like(followed), [], []
+    for patient in range(patients):
+        index = rng.integers(40) if patient else 0
+        pause, resume, switch, end = index + np.sort(rng.choice(np.arange(1, 150), 4, replace=False))
+        day_zero = pd.Timestamp("2020-01-20") + pd.Timedelta(days=index * (clock == "auto"))
+        pause, resume, switch, end, index = np.array([pause, resume, switch, end, index]) - index * (
+            clock == "auto"
+        )
+        dies[patient, end] = died = rng.random() < 0.4
+        for first, last, arm in ((index, pause - 1, "a"), (resume, switch - 1, "a"), (switch, end, "b")):
+            followed[patient, first : last + 1], treated[patient, first : last + 1] = True, arm == "b"
+            dates = day_zero + pd.to_timedelta([first, last], "D")
+            spans.append((patient, *dates, arm, "death" if died and arm == "b" else ""))
+            if rng.random() < 0.5:
+                start, stop = np.sort(rng.choice([first, last, *rng.integers(first, last + 1, 3)], 2))
+                begins[patient, start], inside[patient, start + 1 : stop + 1] = True, True
+                episodes.append((patient, *(day_zero + pd.to_timedelta([start, stop], "D"))))
+    spans = pd.DataFrame(spans, columns=["patient", "start", "end", "arm", "exit"])
+    cohort = cohort_from(spans, events_of(*episodes), period, ["arm"])
+    analysis, length = (
+        Analysis(None, cohort, clock=clock, exclude_episode_time=True),
+        cohort.timeline.period_length,
+    )
+
+    rates = [
+        begins[treated == arm].sum() / (followed & ~inside)[treated == arm].sum() for arm in (False, True)
+    ]
+    assert_allclose(analysis.episode_rate("arm")["estimate"] / length, rates)
+    free = followed & (begins.cumsum(axis=1) - begins == 0)
+    for curve, at_risk, ends in (
+        (analysis.cumulative_incidence, free, begins | dies),
+        (analysis.mean_episodes, followed, dies),
+    ):
+        size = np.maximum(at_risk.sum(axis=0), 1)
+        able = np.r_[1, np.cumprod(1 - (ends & at_risk).sum(axis=0) / size)[:-1]]
+        by_day = np.cumsum(able * (begins & at_risk).sum(axis=0) / size)
+        assert_allclose(curve(times=[f"{day} days" for day in range(1, 101)])["estimate"], by_day[:100])

@@ -138,10 +138,10 @@ class ExactFollowUp(FollowUp):
         return self._histories(chosen, span[within], pieces, middle, at_risk, later - earlier, survivors)
 
     def curve_times(self, members: Bools) -> Floats:
-        """The ends of whole periods."""
+        """The ends of whole periods; if nobody was followed for one, the quartiles of follow-up."""
         last = self.last[members].max()
         whole = np.arange(np.floor(self._entry[members].min()) + 1, np.floor(last + self.grace) + 1)
-        return whole if len(whole) else np.array([last])
+        return whole if len(whole) else np.unique(np.quantile(self.last[members], (0.25, 0.5, 0.75)))
 
     def landing_times(self) -> Floats:
         return np.union1d(pd.unique(self.span_stop), self.dated_events.start)

@@ -4,8 +4,8 @@ A model keeps checksums of its reviewed patients' records. One can be matched on
 the record, and none can be turned back into an id or a count.
 """
 
+import re
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -137,6 +137,10 @@ def _scrambled(numbers: Ints) -> Ints:
 
 def _id_codes(patients: pd.Index) -> Ints:
     """The same whether a file gives an id as a whole number, a decimal number or text."""
-    ids: Iterable[object] = patients.tolist()
-    texts = (str(patient).removesuffix(".0").lstrip("0").encode() for patient in ids)
-    return np.fromiter(map(zlib.crc32, texts), np.uint64, len(patients))
+    if patients.dtype.kind in "iu":
+        return patients.to_numpy().astype(np.uint64)
+    texts = (str(patient).removesuffix(".0") for patient in patients.tolist())
+    codes = (
+        int(text) % 2**64 if re.fullmatch(r"-?\d+", text) else zlib.crc32(text.encode()) for text in texts
+    )
+    return np.fromiter(codes, np.uint64, len(patients))

@@ -8,7 +8,10 @@ import pandas as pd
 
 import samgep
 
-NAMES = ("ms_relapse_sim", "eicu_ventilation", "eicu_vasopressor", "eicu_kidney_injury")
+REAL = ("ctn_opioid", "nafld_diabetes", "eicu_ventilation", "eicu_vasopressor")
+SIMULATED = "ms_relapse_sim"
+# Its positive records end soon after onset, so it tests whether a method reads the end, and not accuracy.
+LEAKY = "eicu_kidney_injury"
 VIGNETTE_SETTINGS = {"l1": 0.05, "ar_scale": 0.25, "blend": 0.5}
 
 
@@ -18,6 +21,7 @@ class Benchmark:
     test: pd.DataFrame
     review_orders: list[list[int]]
     settings: dict
+    surrogates: list[str]
 
     @classmethod
     def read(cls, data: Path, name: str) -> "Benchmark":
@@ -30,4 +34,4 @@ class Benchmark:
             "embeddings": samgep.Embedding.read(vectors) if vectors.exists() else None,
         }
         tested = frame["patient"].isin(splits["test"])
-        return cls(frame[~tested], frame[tested], splits["review_orders"], settings)
+        return cls(frame[~tested], frame[tested], splits["review_orders"], settings, splits["surrogates"])

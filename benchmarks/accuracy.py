@@ -1,143 +1,214 @@
-"""Test AUC and Brier score with 50 and 100 labelled patients: `python benchmarks/accuracy.py DATA`.
+"""The default model's test AUC and Brier score beside peers that see the same history.
 
-The R package SAMGEP joins on its own cohort, if it is installed.
-With `--ablation`, the default with one part taken away at a time, instead of the other methods.
+`python benchmarks/accuracy.py DATA STUDY` prints the tables of docs/benchmarks.md. The studies are
+`cohorts`, `main-codes`, `shapes`, `record-end`, `ablation` and `published`.
 """
 
 import argparse
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
 import _r_package
 import numpy as np
 import pandas as pd
-from _cohorts import NAMES, VIGNETTE_SETTINGS, Benchmark
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegressionCV
+from _cohorts import LEAKY, REAL, SIMULATED, VIGNETTE_SETTINGS, Benchmark
+from _shapes import SHAPES
 from sklearn.metrics import brier_score_loss, roc_auc_score
-from sklearn.model_selection import GroupKFold
 
 import samgep
 from samgep._progress import quiet, track
-from samgep.model import _default, _discriminant, _forest_chain
-from samgep.model._encoding import Encoding
+from samgep.model import _default
+from samgep.model.members import _fit_link, _forest
+from samgep.simulations import HistoryPeers
 
+PEERS = ("trees", "ridge", "both")
+SHAPE_PATIENTS, SHAPE_TESTED = 1000, 400
+CUT_ROWS = 4
+USELESS_RATE = 0.2
 Predictions = Iterator[tuple[str, np.ndarray]]
 
 
-def baselines(train: samgep.Cohort, test: samgep.Cohort) -> Predictions:
-    encoding = Encoding.fit(train, None)
-    labelled, new = encoding.encode(train).labelled_rows(), encoding.encode(test)
-    x, x_new = (np.c_[r.counts.toarray(), r.log_utilization, np.log1p(r.time)] for r in (labelled, new))
-    folds = list(GroupKFold(5).split(x, groups=labelled.row_patient))
-    tuned = {"cv": folds, "scoring": "neg_log_loss", "max_iter": 500, "use_legacy_attributes": False}
-    for name, model in {
-        "lasso": LogisticRegressionCV(
-            Cs=np.logspace(-1.5, 0.5, 6),
-            l1_ratios=[1],
-            solver="liblinear",
-            intercept_scaling=10,
-            random_state=0,
-            **tuned,
-        ),
-        "ridge": LogisticRegressionCV(Cs=np.logspace(-3, 0.5, 8), l1_ratios=[0], **tuned),
-        "random forest": RandomForestClassifier(200, min_samples_leaf=3, random_state=0),
-    }.items():
-        yield name, model.fit(x, labelled.labels).predict_proba(x_new)[:, 1]
+@dataclass(frozen=True)
+class Draw:
+    """One cohort with labels for the first `charts` patients of one review order."""
+
+    name: str
+    charts: int
+    train: samgep.Cohort
+    test: samgep.Cohort
+    benchmark: Benchmark
+
+    def fit(self, **changes: object) -> samgep.SAMGEP:
+        return samgep.SAMGEP(**self.benchmark.settings | changes).fit(self.train)
+
+    def predict(self, **changes: object) -> np.ndarray:
+        return self.fit(**changes).posterior(self.test).probability
 
 
-def methods(train: samgep.Cohort, test: samgep.Cohort, settings: dict) -> Predictions:
-    model = samgep.SAMGEP(**settings).fit(train)
-    yield "default", model.posterior(test).probability
-    past = model.predict(test, past_only=True)
-    yield "default, past only", past["probability"].to_numpy()[test.align(past)]
-    for name, fixed in (("published, fixed", VIGNETTE_SETTINGS), ("published, tuned", {})):
-        yield name, samgep.SAMGEP.paper(**settings, **fixed).fit(train).posterior(test).probability
-    yield from baselines(train, test)
-
-
-def ablations(train: samgep.Cohort, test: samgep.Cohort, settings: dict) -> Predictions:
-    def predict(cohort: samgep.Cohort = train, **changes: object) -> np.ndarray:
-        return samgep.SAMGEP(**settings | changes).fit(cohort).posterior(test).probability
-
-    with patch.object(_default, "_shares", wraps=_default._shares) as shares:
-        model = samgep.SAMGEP(**settings).fit(train)
-    members = {name: model.posterior(test, member=name).probability for name in model.member_weights_.index}
-    yield "default", model.posterior(test).probability
-    for name, probability in members.items():
-        yield f"only {name}", probability
-    for dropped in _default.SHARE_PRIORS:
-        with patch.dict(_default.SHARE_PRIORS):
-            del _default.SHARE_PRIORS[dropped]
-            weights = _default._shares(*shares.call_args.args)
-        yield f"no {dropped} member", sum(weight * members[name] for name, weight in weights.items())
-    reviewed = train.patients[np.unique(train.row_patient[~np.isnan(train.labels)])]
-    yield "no unlabelled patients", predict(train.select(reviewed))
-    yield "exact E-step in place of the window", predict(e_step="exact")
-    uncalibrated = {"calibrate": lambda records, probability, centre, precision: centre}
-    for name, change in {
-        "no embeddings": patch.object(
-            samgep.Embedding, "for_features", lambda _, f, *__: np.zeros((len(f), 1))
-        ),
-        "no shrinkage of the weights": patch.object(_discriminant, "EXPECTED_DISTANCE", 1e3),
-        "no sparse prior": patch.object(_discriminant, "VARIANCE_MULTIPLES", np.ones(4)),
-        "no whitening in time": patch.object(_discriminant, "_memory", lambda *_: 0.0),
-        "no ceilings": patch.object(Encoding, "with_ceilings", lambda encoding, _: encoding),
-        "no ridge on the states": patch("samgep.model._estimator.STATE_RIDGE", 0.0),
-        "no cross-fitted scores": patch.object(_default, "_cross_fitted", lambda r, _, p: p[-1].scores(r)),
-        "no calibration of the MGPs": patch.multiple(_default, **uncalibrated),
-        "no calibration of the forest": patch.multiple(_forest_chain, **uncalibrated),
-        "no context for the forest": patch("samgep.model._context._add_neighbours"),
-    }.items():
-        with change:
-            probability = predict()
-        yield name, probability
-
-
-def draws(data: Path, labels: list[int], orders: int, simulated: bool) -> Iterator[tuple]:
-    for name in NAMES:
-        benchmark = Benchmark.read(data, name)
+def draws(benchmarks: dict[str, Benchmark], charts: list[int], orders: int) -> Iterator[Draw]:
+    for name, benchmark in track(list(benchmarks.items()), "Cohorts"):
         train, test = samgep.Cohort(benchmark.train), samgep.Cohort(benchmark.test)
-        for count in labels:
-            for order in benchmark.review_orders[:orders]:
-                yield f"{name} {count}", train.keep_labels(order[:count]), test, benchmark.settings
-    for name in ("informative-5", "log-t") if simulated else ():
-        for seed in range(orders):
-            simulation = samgep.simulate(name, seed, patients=600, labels=labels[0], test_patients=300)
-            yield f"{name} {labels[0]}", simulation.train, simulation.test, {}
+        for count in charts:
+            for order in benchmark.review_orders[: orders if count else 1]:
+                yield Draw(name, count, train.keep_labels(order[:count]), test, benchmark)
 
 
-def r_package_scores(data: Path, labels: list[int], orders: int) -> Iterator[tuple]:
-    name = "ms_relapse_sim"
-    benchmark = Benchmark.read(data, name)
-    for count, order in track(list(product(labels, benchmark.review_orders[:orders])), "The R package"):
-        _, probability = _r_package.fit_and_predict(benchmark, order[:count], "fixed")
-        yield f"{name} {count}", "R package, fixed", *scores(benchmark.test["label"], probability)
+def shape(name: str, orders: int) -> Benchmark:
+    """The model's constants were chosen on other seeds."""
+    (generator, phenotype), rng = SHAPES[name], np.random.default_rng(2027)
+    frame = generator(rng, SHAPE_PATIENTS + SHAPE_TESTED)
+    tested = frame["patient"] >= SHAPE_PATIENTS
+    review_orders = [rng.permutation(SHAPE_PATIENTS).tolist() for _ in range(orders)]
+    return Benchmark(frame[~tested], frame[tested], review_orders, {"phenotype": phenotype}, [])
 
 
-def scores(labels: np.ndarray, probability: np.ndarray) -> tuple[float, float]:
-    return roc_auc_score(labels, probability), brier_score_loss(labels, probability.clip(0, 1))
+def with_useless_code(benchmark: Benchmark) -> Benchmark:
+    rng = np.random.default_rng(0)
+    train, test = (
+        frame.assign(useless=rng.poisson(USELESS_RATE, len(frame)))
+        for frame in (benchmark.train, benchmark.test)
+    )
+    return replace(benchmark, train=train, test=test)
+
+
+def beside_peers(draw: Draw) -> Predictions:
+    model, peers = draw.fit(), HistoryPeers(draw.train, draw.test)
+    yield "default", model.posterior(draw.test).probability
+    past = model.predict(draw.test, past_only=True)
+    yield "past only", past["probability"].to_numpy()[draw.test.align(past)]
+    yield from ((name, getattr(peers, name)) for name in PEERS)
+
+
+def with_main_codes(draw: Draw) -> Predictions:
+    if draw.benchmark.surrogates:
+        yield "main codes", draw.predict(surrogate=draw.benchmark.surrogates)
+    if draw.charts:
+        yield "none", draw.predict()
+        yield "a useless code", draw.predict(surrogate="useless")
+
+
+def published(draw: Draw) -> Predictions:
+    for name, fixed in (("published, tuned", {}), ("published, fixed", VIGNETTE_SETTINGS)):
+        model = samgep.SAMGEP.paper(**draw.benchmark.settings, **fixed).fit(draw.train)
+        yield name, model.posterior(draw.test).probability
+    if draw.name == SIMULATED and _r_package.is_installed():
+        reviewed = draw.train.patients[np.unique(draw.train.row_patient[~np.isnan(draw.train.labels)])]
+        yield "R package, fixed", _r_package.fit_and_predict(draw.benchmark, reviewed.tolist(), "fixed")[1]
+
+
+def ablations(draw: Draw) -> Predictions:
+    model, members = draw.fit(), _default.MEMBERS
+    yield "default", model.posterior(draw.test).probability
+    for name in members:
+        yield f"only {name}", model.posterior(draw.test, member=name).probability
+    without = {name: {other: members[other] for other in members if other != name} for name in members}
+    no_em = without["semi_supervised"] | {"supervised": members["semi_supervised"]}
+    no_em["supervised"] = replace(no_em["supervised"], fit=members["supervised"].fit)
+    changes = {f"no {name}": (_default, "MEMBERS", without[name]) for name in members if members[name].claim}
+    changes |= {
+        "no EM": (_default, "MEMBERS", no_em),
+        "no smoothing": (_fit_link, "NEAR_WEIGHT", 0.0),
+        "no learned weights": (_fit_link, "SCORING_STEPS", 0),
+        "no screening": (_forest, "_odds", lambda training, columns, _: np.ones((5, columns.shape[1]))),
+    }
+    for name, change in changes.items():
+        with patch.object(*change):
+            yield name, draw.predict()
+
+
+def scored(cases: Iterator[Draw], run: Callable[[Draw], Predictions]) -> pd.DataFrame:
+    """The mean over review orders, by cohort, number of charts and method."""
+    rows = []
+    for draw in cases:
+        with quiet():
+            rows += [
+                (
+                    draw.name,
+                    draw.charts,
+                    method,
+                    roc_auc_score(draw.test.labels, p),
+                    brier_score_loss(draw.test.labels, p.clip(0, 1)),
+                )
+                for method, p in run(draw)
+            ]
+    table = pd.DataFrame(rows, columns=["cohort", "charts", "method", "auc", "brier"])
+    return table.groupby(["cohort", "charts", "method"], sort=False).mean().unstack(sort=False)
+
+
+def record_end(cases: Iterator[Draw]) -> pd.DataFrame:
+    """The mean probability in the test records' fourth row, with the rows after it and without them."""
+    rows = []
+    for draw in cases:
+        test = draw.test
+        position = np.arange(test.n_rows) - test.offsets[test.row_patient]
+        cut = samgep.Cohort(draw.benchmark.test.sort_values("time").groupby("patient").head(CUT_ROWS))
+        last = position == CUT_ROWS - 1
+        with quiet():
+            model = draw.fit()
+            methods = {
+                "default": lambda cohort, model=model: model.posterior(cohort).probability,
+                "trees": lambda cohort, draw=draw: HistoryPeers(draw.train, cohort).trees,
+            }
+            rows += [
+                (
+                    draw.name,
+                    name,
+                    test.labels[last].mean(),
+                    run(test)[last].mean(),
+                    run(cut)[last[position < CUT_ROWS]].mean(),
+                )
+                for name, run in methods.items()
+            ]
+    table = pd.DataFrame(rows, columns=["cohort", "method", "labels", "whole", "cut"])
+    return table.groupby(["cohort", "method"], sort=False).mean()
+
+
+def show(table: pd.DataFrame) -> None:
+    auc, brier = table["auc"], table["brier"]
+    if set(PEERS) <= set(auc):
+        auc = auc.assign(lead=auc["default"] - auc[list(PEERS)].max(axis=1))
+    print("AUC", auc.round(4).to_string(), "Brier score", brier.round(4).to_string(), sep="\n\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--ablation", action="store_true")
-    parser.add_argument("--orders", type=int, default=10)
+    parser.add_argument(
+        "study", choices=["cohorts", "main-codes", "shapes", "record-end", "ablation", "published"]
+    )
+    parser.add_argument("--orders", type=int, default=10, help="review orders for each cohort")
     arguments = parser.parse_args()
-    run, labels = (ablations, [50]) if arguments.ablation else (methods, [50, 100])
-    rows = []
-    cases = list(draws(arguments.data, labels, arguments.orders, arguments.ablation))
-    for cell, train, test, settings in track(cases, "Draws"):
-        with quiet():
-            rows += [(cell, method, *scores(test.labels, p)) for method, p in run(train, test, settings)]
-    if not arguments.ablation and _r_package.is_installed():
-        rows += r_package_scores(arguments.data, labels, arguments.orders)
-    table = pd.DataFrame(rows, columns=["cell", "method", "auc", "brier"])
-    for metric, digits in (("auc", 3), ("brier", 4)):
-        print(table.pivot_table(metric, "method", "cell", sort=False).round(digits).to_csv(), end="\n\n")
+    study, orders = arguments.study, arguments.orders
+
+    def read(*names: str) -> dict[str, Benchmark]:
+        return {name: Benchmark.read(arguments.data, name) for name in names}
+
+    def shapes() -> dict[str, Benchmark]:
+        return {name: shape(name, orders) for name in SHAPES}
+
+    if study == "cohorts":
+        table = scored(draws(read(*REAL, SIMULATED, LEAKY), [20, 50, 100], orders), beside_peers)
+        show(table)
+        print(
+            "\nMean over the real cohorts",
+            table.loc[list(REAL)].groupby("charts").mean().round(4).T,
+            sep="\n",
+        )
+    elif study == "main-codes":
+        benchmarks = {name: with_useless_code(one) for name, one in read(*REAL).items()}
+        coded = {name: one for name, one in benchmarks.items() if one.surrogates}
+        show(scored(draws(coded, [0, 20, 50], orders), with_main_codes))
+    elif study == "shapes":
+        show(scored(draws(shapes(), [20, 50], orders), beside_peers))
+    elif study == "record-end":
+        print(record_end(draws(read(LEAKY, *REAL), [50], orders)).round(3))
+    elif study == "ablation":
+        auc = scored(draws(read(*REAL, SIMULATED) | shapes(), [50], orders), ablations)["auc"]
+        print(auc.droplevel("charts").T.round(3).to_string())
+    else:
+        show(scored(draws(read(*REAL, SIMULATED), [50], orders), published))
 
 
 if __name__ == "__main__":

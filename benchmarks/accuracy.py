@@ -19,8 +19,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import samgep
 from samgep._progress import quiet, track
-from samgep.model import _default
 from samgep.model.members import _fit_link, _forest
+from samgep.model.recipes import _default
 from samgep.simulations import HistoryPeers
 
 PEERS = ("trees", "ridge", "both")
@@ -64,15 +64,6 @@ def shape(name: str, orders: int) -> Benchmark:
     return Benchmark(frame[~tested], frame[tested], review_orders, {"phenotype": phenotype}, [])
 
 
-def with_useless_code(benchmark: Benchmark) -> Benchmark:
-    rng = np.random.default_rng(0)
-    train, test = (
-        frame.assign(useless=rng.poisson(USELESS_RATE, len(frame)))
-        for frame in (benchmark.train, benchmark.test)
-    )
-    return replace(benchmark, train=train, test=test)
-
-
 def beside_peers(draw: Draw) -> Predictions:
     model, peers = draw.fit(), HistoryPeers(draw.train, draw.test)
     yield "default", model.posterior(draw.test).probability
@@ -82,11 +73,16 @@ def beside_peers(draw: Draw) -> Predictions:
 
 
 def with_main_codes(draw: Draw) -> Predictions:
-    if draw.benchmark.surrogates:
-        yield "main codes", draw.predict(surrogate=draw.benchmark.surrogates)
+    yield "main codes", draw.predict(surrogate=draw.benchmark.surrogates)
     if draw.charts:
-        yield "none", draw.predict()
-        yield "a useless code", draw.predict(surrogate="useless")
+        rng = np.random.default_rng(0)
+        train, test = (
+            samgep.Cohort(cohort.to_frame().assign(useless=rng.poisson(USELESS_RATE, cohort.n_rows)))
+            for cohort in (draw.train, draw.test)
+        )
+        noisy = replace(draw, train=train, test=test)
+        yield "a useless code, not named", noisy.predict()
+        yield "a useless code, named", noisy.predict(surrogate="useless")
 
 
 def published(draw: Draw) -> Predictions:
@@ -197,8 +193,7 @@ def main() -> None:
             sep="\n",
         )
     elif study == "main-codes":
-        benchmarks = {name: with_useless_code(one) for name, one in read(*REAL).items()}
-        coded = {name: one for name, one in benchmarks.items() if one.surrogates}
+        coded = {name: one for name, one in read(*REAL).items() if one.surrogates}
         show(scored(draws(coded, [0, 20, 50], orders), with_main_codes))
     elif study == "shapes":
         show(scored(draws(shapes(), [20, 50], orders), beside_peers))

@@ -28,7 +28,7 @@ from samgep.model.members import (
 )
 
 # A score is expected to have this correlation with the labels, on the evidence of this many charts.
-EXPECTED_CORRELATION, EXPECTATION_CHARTS = 0.3, 2
+EXPECTED_CORRELATION, EXPECTATION_CHARTS = 0.3, 4
 # The main codes and the learned score share the pool in proportion to this power of their correlations.
 TRUST_POWER, MOST_TRUST = 3, 0.6
 # The learned score improves with the charts, and the main codes do not: their share halves at this many.

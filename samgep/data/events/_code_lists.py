@@ -71,7 +71,7 @@ def read_items(source: CodeList) -> pd.DataFrame:
         )
     items = pd.DataFrame(
         {
-            "id": ids.mask(ids.isin(MISSING)).replace(r"^(\d+)\.0$", r"\1", regex=True).astype(object),
+            "id": ids.astype(str).str.removesuffix(".0").astype(object).mask(ids.isna() | ids.isin(MISSING)),
             "code": codes,
             "is_source": has_code and ("vocabulary" in text or "code" not in text),
             "vocabulary": first_of("vocabulary"),

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,7 +25,9 @@ _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": DAY_SECONDS, "weeks": 
 _DAY_CLASSES = {"Date", "dates", "yearmonth", "yearquarter", "yearweek"}  # base R, chron and tsibble
 _LATIN1, _UTF8 = 1 << 2, 1 << 3
 _MISSING_INT64 = np.iinfo(np.int64).min
-_ZONED_SECONDS = 9e9  # pandas knows zones from 1678 to 2262
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ZONED_SECONDS = [datetime(*day, tzinfo=UTC).timestamp() for day in ((1, 1, 3), (9999, 12, 29))]
+_ZONE_STEP = 900  # clocks change only on a quarter of an hour
 
 
 @dataclass(frozen=True)
@@ -187,17 +189,15 @@ def _times(vector: _Object, use: Use) -> pa.Array | None:
 
 def _wall_clock(seconds: Floats, zone: str) -> pa.Array:
     """The time that R shows: in the column's zone or, if it has none, in this machine's."""
-    near = np.abs(seconds) < _ZONED_SECONDS
-    # `as.POSIXct` makes a Date midnight in UTC, which is the day before anywhere to the west.
-    if not zone and not (seconds[near] % DAY_SECONDS).any():
-        return from_seconds(seconds)
-    # A far time takes the offset of the same day of 2001, which is right but for old or changed rules.
-    year = 365.2425 * DAY_SECONDS
     known = np.isfinite(seconds)
-    instants = np.where(near, seconds, 31 * year + np.where(known, seconds, 0) % year)
-    universal = pd.to_datetime(np.floor(instants).astype(np.int64), unit="s")
-    local = universal.tz_localize("UTC").tz_convert(_zone(zone))
-    return from_seconds(seconds + (local.tz_localize(None) - universal).total_seconds().to_numpy())
+    # `as.POSIXct` makes a Date midnight in UTC, which is the day before anywhere to the west.
+    if not zone and not (seconds[known] % DAY_SECONDS).any():
+        return from_seconds(seconds)
+    instants = np.clip(np.where(known, seconds, 0), *_ZONED_SECONDS)
+    steps, positions = np.unique(instants // _ZONE_STEP * _ZONE_STEP, return_inverse=True)
+    rules = _zone(zone)
+    offsets = [(_EPOCH + timedelta(seconds=step)).astimezone(rules).utcoffset() for step in steps.tolist()]
+    return from_seconds(seconds + np.array(offsets, "timedelta64[s]").astype(float)[positions])
 
 
 def _zone(name: str) -> Any:
@@ -207,7 +207,7 @@ def _zone(name: str) -> Any:
     try:
         return ZoneInfo(name) if name else gettz()
     except (ValueError, KeyError, OSError):
-        return "UTC"
+        return UTC
 
 
 def _broken_down(fields: dict[str, _Object]) -> pa.Array:

@@ -152,7 +152,10 @@ class Reader:
                 if columns and all(cells.null_count for cells in columns.values()):
                     valid = [cells.is_valid().to_numpy(zero_copy_only=False) for cells in columns.values()]
                     used = np.logical_or.reduce(valid)
-                    rows, columns = rows[used], {name: cells.filter(used) for name, cells in columns.items()}
+                    rows, columns = (
+                        rows[used],
+                        {name: cells.filter(pa.array(used)) for name, cells in columns.items()},
+                    )
                 if len(rows):
                     empty = False
                     yield rows, columns

@@ -145,8 +145,12 @@ def _printable(cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         return _in_full(cells) if long else cells
 
     def spell(distinct: pa.Array) -> pa.Array:
-        textual = distinct.type in (pa.string(), pa.large_string())
-        return _guarded(pa.array(distinct if textual else distinct.to_pandas().astype(str)).cast(pa.string()))
+        if distinct.type in (pa.string(), pa.large_string()):
+            return _guarded(distinct.cast(pa.string()))
+        text = distinct.to_pandas().astype(str)
+        if pa.types.is_timestamp(distinct.type):  # pandas 2 leaves out the zeros of the placeholder year 0001
+            text = text.str.replace(r"^\d+", lambda year: year[0].zfill(4), regex=True)
+        return _guarded(pa.array(text.tolist(), pa.string()))
 
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.string())

@@ -1,4 +1,4 @@
-"""Polynomial and spline bases, scaled as R's `poly`, `bs` and `ns` scale them."""
+"""Polynomial bases, scaled as R's `poly` scales them."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from samgep._arrays import Floats
 
-CUBIC = 3
+MAX_DEGREE = 24
 
 
 @dataclass(frozen=True)
@@ -36,32 +36,3 @@ class OrthogonalPolynomials:
         for centre, last_norm, norm in zip(self.centres, self.norms, self.norms[1:], strict=False):
             columns.append(((values - centre) * columns[-1] - last_norm * columns[-2]) / norm)
         return np.array(columns[2:]).T
-
-
-@dataclass(frozen=True)
-class Spline:
-    """B-splines on given knots. A natural one is a straight line beyond its boundary knots."""
-
-    inner_knots: tuple[float, ...]
-    boundary: tuple[float, float]
-    degree: int
-    intercept: bool
-    natural: bool
-
-    def __call__(self, values: Floats) -> Floats:
-        from scipy.interpolate import BSpline
-
-        low, high = self.boundary
-        knots = np.r_[[low] * (self.degree + 1), self.inner_knots, [high] * (self.degree + 1)]
-        # All the B-splines sum to 1, so the first is left out beside an intercept.
-        mixtures = np.eye(len(knots) - self.degree - 1)[:, (0 if self.intercept else 1) :]
-        if not self.natural:
-            return BSpline(knots, mixtures, self.degree)(values)
-        # Keep the mixtures of B-splines that have no curvature at either end.
-        curvature = BSpline(knots, mixtures, self.degree)(self.boundary, nu=2)
-        straight_ended = np.linalg.qr(curvature.T, mode="complete")[0][:, len(curvature) :]
-        spline = BSpline(knots, mixtures @ straight_ended, self.degree)
-        within = np.clip(values, low, high)
-        basis, beyond = spline(within), np.flatnonzero(np.abs(values - within) > 0)
-        basis[beyond] += (values - within)[beyond, None] * spline(within[beyond], nu=1)
-        return basis

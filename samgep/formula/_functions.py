@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from samgep._arrays import Floats
-from samgep.formula._arguments import MAX_PIECES, Learn, as_list, present_values, switch, whole_number
-from samgep.formula._bases import CUBIC, OrthogonalPolynomials, Spline
+from samgep.formula._arguments import Learn, as_list, present_values, switch, whole_number
+from samgep.formula._bases import MAX_DEGREE, OrthogonalPolynomials
 from samgep.formula._categories import MISSING, Categories
-from samgep.formula._category_functions import cut, factor, keep_or_factor, ordered_factor, relevel
+from samgep.formula._category_functions import factor, keep_or_factor, ordered_factor, relevel
+from samgep.formula._cut import cut
+from samgep.formula._splines import b_spline, natural_spline
 from samgep.formula._values import (
     Factor,
     column_of,
@@ -24,8 +26,6 @@ from samgep.formula._values import (
     numbers,
     sequence,
 )
-
-MAX_DEGREE = 24
 
 
 def _mathematical(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,50 +77,6 @@ def _poly(x: Any, degree: Any = 1.0, *, learn: Learn, raw: Any = False) -> Float
     return column_of(x)[:, None] ** np.arange(1, degree + 1) if switch(raw) else learn(fit)(column_of(x))
 
 
-def _spline(x: Any, df: Any, knots: Any, degree: int, intercept: Any, ends: Any, natural: bool) -> Spline:
-    values = present_values(x)
-    boundary = np.sort(numbers(as_list(ends))) if ends is not None else (values.min(), values.max())
-    if len(boundary) != 2 or not boundary[0] < boundary[1]:
-        raise ValueError("it needs two different boundary knots")
-    low, high = boundary
-    inner = np.sort(numbers(() if knots is None else as_list(knots)))
-    if knots is None and df is not None:
-        without_knots = (1 if natural else degree) + switch(intercept)
-        pieces = whole_number(df, "df", without_knots, MAX_PIECES) - without_knots + 1
-        inner = np.quantile(values[(low <= values) & (values <= high)], np.linspace(0, 1, pieces + 1)[1:-1])
-    if not ((low < inner) & (inner < high)).all():
-        raise ValueError(f"its knots must lie strictly between {low:g} and {high:g}. Give fewer df, or knots")
-    return Spline(tuple(inner), (low, high), degree, switch(intercept), natural)
-
-
-def _ns(
-    x: Any,
-    df: Any = None,
-    knots: Any = None,
-    intercept: Any = False,
-    Boundary_knots: Any = None,
-    *,
-    learn: Learn,
-) -> Floats:
-    return learn(lambda: _spline(x, df, knots, CUBIC, intercept, Boundary_knots, natural=True))(column_of(x))
-
-
-def _bs(
-    x: Any,
-    df: Any = None,
-    knots: Any = None,
-    degree: Any = float(CUBIC),
-    intercept: Any = False,
-    Boundary_knots: Any = None,
-    *,
-    learn: Learn,
-) -> Floats:
-    degree = whole_number(degree, "the degree", 1, MAX_DEGREE)
-    return learn(lambda: _spline(x, df, knots, degree, intercept, Boundary_knots, natural=False))(
-        column_of(x)
-    )
-
-
 def _as_numeric(x: Any) -> Any:
     if isinstance(x, Factor) and x.kind in ("factor", "ordered"):
         return np.where(x.codes == MISSING, np.nan, x.codes + 1.0)
@@ -163,7 +119,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.factor": keep_or_factor,
     "as.integer": lambda x: elementwise(np.trunc, _as_numeric(x)),
     "as.numeric": _as_numeric,
-    "bs": _bs,
+    "bs": b_spline,
     "c": _concatenate,
     "cbind": lambda first, second: np.column_stack([column_of(first), column_of(second)]),
     "ceiling": _mathematical(np.ceil),
@@ -172,7 +128,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ifelse": _ifelse,
     "is.na": lambda x: logical(is_missing(x if isinstance(x, Factor) else column_of(x))),
     "log": _log,
-    "ns": _ns,
+    "ns": natural_spline,
     "offset": lambda object: column_of(object),
     "ordered": ordered_factor,
     "pmax": lambda *values: reduce(partial(elementwise, np.maximum), values),

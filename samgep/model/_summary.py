@@ -57,7 +57,7 @@ class Summary:
             f"{title}\n"
             + (table.to_string(index=False, float_format="{:.3f}".format) if len(table) else "too few labels")
             for title, table in tables.items()
-            if len(table) or title.startswith("Cross")
+            if len(table) or (title.startswith("Cross") and NOT_VALIDATED not in self.description)
         ]
         return "\n\n".join([self.description, *sections])
 

@@ -35,8 +35,8 @@ def test_codes_that_vanished_are_refused_by_name(sites):
     model, site = sites
     main = model.summary().feature_weights["feature"][0]
     for frame, message in [
-        (site.assign(**{main: 0}), f"'{main}' hardly or never occurs"),
-        (site.assign(**dict.fromkeys(FEATURES, 0)), "hardly or never occurs"),
+        (site.assign(**{main: 0}), f"hardly or never has '{main}'"),
+        (site.assign(**dict.fromkeys(FEATURES, 0)), "hardly or never has"),
         (site.assign(**{f"ICD:{main}": site[main], main: 0}), f"may have 'ICD:{main}' for '{main}'"),
         (site.rename(columns={main: f"ICD:{main}"}), f"needs feature '{main}'.*may have 'ICD:{main}'"),
     ]:
@@ -136,7 +136,7 @@ def test_a_cohort_from_events_needs_the_training_period_and_the_main_codes():
     assert model.predict(cohort("30 days", without="flu"))["probability"].std() > 0.05
     with pytest.raises(InputError, match=r"periods of 7 days.*periods of 30.44 days"):
         model.predict(cohort("week"))
-    with pytest.raises(InputError, match="'G35' hardly or never occurs"):
+    with pytest.raises(InputError, match="hardly or never has 'G35'"):
         model.predict(cohort("month", without="G35"))
 
 

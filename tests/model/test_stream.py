@@ -50,7 +50,7 @@ def test_codes_are_judged_on_the_whole_table_and_a_refusal_writes_nothing(defaul
     predict_file(default, in_parts(frame, tmp_path / "some"), out)
     before = out.read_bytes()
     frame[features] = 0
-    with pytest.raises(InputError, match="hardly or never occurs"):
+    with pytest.raises(InputError, match="hardly or never has"):
         predict_file(default, in_parts(frame, tmp_path / "none"), out)
     assert out.read_bytes() == before
 

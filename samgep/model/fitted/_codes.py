@@ -145,8 +145,8 @@ class Codes:
         ranked = vanished[np.argsort(-self.contribution[vanished], kind="stable")]
         names = [self.names[position] for position in ranked]
         raise InputError(
-            f"Feature {listed(names)} hardly or never occurs in this cohort, and makes {share:.0%} of the "
-            f"model's score: {usage.patient_share[ranked[0]]:.0%} of its training patients had {names[0]!r}. "
+            f"Codes are missing: this cohort hardly or never has {listed(names)}. That is {share:.0%} of the "
+            f"model's score, and {usage.patient_share[ranked[0]]:.0%} of training patients had {names[0]!r}. "
             f"{CHECK} {_spellings(names, self.respelt(columns))}{ALLOW}"
         )
 

@@ -1,17 +1,22 @@
-"""The parts that the default model adds."""
+"""The default model's members and their pool. Each part is held by a case that it alone gets right."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import samgep
 from samgep.model.encoding._encoding import Encoding
+from samgep.model.members import Reference
 from samgep.model.members._calibration import calibrate
 from samgep.model.members._discriminant import Background, Prior
+from samgep.model.members._fading import fading_means
 from samgep.model.members._semi_supervised import EM_STEPS
 from samgep.model.members._trees import Trees
+from samgep.model.recipes._default import MEMBERS, Entry
 
 
 @pytest.fixture
@@ -102,12 +107,96 @@ def test_em_does_no_harm_when_a_stronger_hidden_state_is_not_the_phenotype(draw_
     assert errors[1] < 1.01 * errors[0]
 
 
-def test_the_forest_takes_over_where_no_linear_score_works(draw_mgp):
-    def draw(seed):
-        frame = draw_mgp(100, 10, seed, [4.0, 0.0]).to_frame()
-        frame["x00"] *= np.random.default_rng(seed).choice([-1, 1], len(frame))
-        return samgep.Cohort(frame)
+def auc(model, cohort, member=None):
+    return roc_auc_score(cohort.labels, model.posterior(cohort, member=member).probability)
 
-    model, new = samgep.SAMGEP().fit(draw(0)), draw(1)
-    assert model.member_weights_["forest"] > 0.8
-    assert roc_auc_score(new.labels, model.posterior(new).probability) > 0.95
+
+def table(label, features, rows):
+    """Patients with `rows` consecutive rows each."""
+    patient, time = np.divmod(np.arange(len(label)), rows)
+    columns = {f"x{number:03}": column for number, column in enumerate(features.T)}
+    return samgep.Cohort(pd.DataFrame({"patient": patient, "time": time, "label": label * 1.0} | columns))
+
+
+def auc_without(monkeypatch, cohort, charts, *members):
+    """Over all patients, of whom the first `charts` are reviewed."""
+    with monkeypatch.context() as patched:
+        for name in members:
+            patched.setitem(MEMBERS, name, Entry(lambda training: None, claim=0))
+        return auc(samgep.SAMGEP().fit(cohort.keep_labels(range(charts))), cohort)
+
+
+def test_fading_means_are_weighted_means_within_a_patient(records):
+    values, rows = records.counts.toarray(), slice(*records.offsets[3:5])
+    lag = np.subtract.outer(*[np.arange(rows.stop - rows.start)] * 2)
+    for past_only in (True, False):
+        weights = np.where(lag == 0, 1, 0.4 * 0.6 ** np.abs(lag) * ((lag > 0) | (not past_only)))
+        means = fading_means(values, records.is_first, 0.6, 0.4, past_only)
+        assert_allclose(means[rows], weights @ values[rows] / weights.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+def test_a_profile_is_the_code_plus_its_ridge_fit_on_all_codes(records):
+    def standardised(columns):
+        return (columns - columns.mean(axis=0)) / columns.std(axis=0)
+
+    values = records.counts.toarray()
+    recent = values + fading_means(values, records.is_first, 0.6)
+    scaled = (recent - recent.mean(axis=0)) / np.maximum(recent.std(axis=0), np.median(recent.std(axis=0)))
+    fits = Ridge(alpha=records.n_rows).fit(scaled, recent).predict(scaled)
+    profiles = Reference.of(records).profiles(recent)
+    assert_allclose(
+        profiles - profiles.mean(axis=0), standardised(standardised(recent) + standardised(fits)), atol=1e-3
+    )
+
+
+def test_the_forest_finds_a_u_shape_among_noise(monkeypatch):
+    features = np.random.default_rng(0).normal(size=(1500, 150))
+    cohort = table(np.abs(features[:, 0]) > 1, features, 5)
+    assert auc_without(monkeypatch, cohort, 80) > 0.95
+    assert auc_without(monkeypatch, cohort, 80, "forest") < 0.7
+
+
+def test_the_linear_members_earn_their_places(monkeypatch):
+    rng = np.random.default_rng(0)
+    # The state is the small difference of two measures that rise together, which neither shows alone.
+    levels = np.repeat(rng.normal(size=(600, 1)), 2, axis=0) + 0.2 * rng.normal(size=(1200, 12))
+    cohort, others = table(levels[:, 0] > levels[:, 1], levels, 2), ("supervised", "semi_supervised")
+    assert (
+        auc_without(monkeypatch, cohort, 100, *others)
+        > auc_without(monkeypatch, cohort, 100, *others, "all_codes") + 0.005
+    )
+    # Twelve weak codes go together, which the unlabelled patients show better than a few charts can.
+    state = np.repeat(rng.random(500) < 0.3, 4)
+    cohort = table(state, rng.poisson(0.1 + 0.25 * np.outer(state, np.arange(40) < 12)), 4)
+    assert (
+        auc_without(monkeypatch, cohort, 12, *others)
+        > auc_without(monkeypatch, cohort, 12, *others, "strongest_codes") + 0.005
+    )
+
+
+def test_the_gaussian_process_earns_its_place_where_noise_persists(draw_mgp, monkeypatch):
+    cohort = draw_mgp(150, 12, 0, np.full(6, 0.4), phi=0.95)
+    assert (
+        auc_without(monkeypatch, cohort, 40) > auc_without(monkeypatch, cohort, 40, "semi_supervised") + 0.03
+    )
+
+
+@pytest.mark.parametrize("persists", [True, False])
+def test_rows_are_smoothed_only_if_the_state_persists(persists):
+    rng = np.random.default_rng(0)
+    state = np.repeat(rng.random(200) < 0.3, 10) if persists else rng.random(2000) < 0.3
+    values = state + rng.normal(size=2000)
+    best = np.repeat(values.reshape(-1, 10).mean(axis=1), 10) if persists else values
+    cohort = table(state, values[:, None], 10)
+    model = samgep.SAMGEP().fit(cohort.keep_labels(range(120)))
+    assert auc(model, cohort) > roc_auc_score(state, best) - 0.015
+
+
+def test_many_charts_are_thinned_without_losing_a_rare_phenotype(monkeypatch):
+    rng = np.random.default_rng(0)
+    state = np.repeat(np.arange(1000) % 40 == 0, 3)
+    cohort = table(state, rng.poisson(0.3 + np.outer(state, [1, 1, 1])), 3)
+    monkeypatch.setattr("samgep.model.members._training.MOST_ROWS", 450)
+    model = samgep.SAMGEP().fit(cohort)
+    assert auc(model, cohort) > 0.95
+    assert model.posterior(cohort).probability.mean() == pytest.approx(state.mean(), abs=0.008)

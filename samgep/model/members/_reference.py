@@ -88,7 +88,7 @@ class Reference:
         slopes = rotated / (spread[:, None] + COMPANION_RIDGE)
         fit_deviation = np.sqrt(np.maximum(spread, 0) @ slopes**2)
         own, share = _inverse(deviation), _inverse(fit_deviation * varies)
-        total = np.sqrt(varies + (share > 0) + 2 * own * share * (rotated * slopes).sum(axis=0))
+        total = np.sqrt(2 * own * share * (rotated * slopes).sum(axis=0) + varies + (share > 0))
         borrowed = axes @ slopes * (share * _inverse(total)) / unit[companions, None]
 
         leading = axes[:, ::-1][:, : min(COMPONENTS, max(np.count_nonzero(spread > 1e-6), 1))]

@@ -93,14 +93,14 @@ class Default:
         pooled, prior = [fitted[name] for name in shares], np.array([*shares.values()])
         link, weights = fit_link(training, [one.scores for one in pooled], prior)
         members = {name: one.member for name, one in fitted.items()}
+        settings = [Setting("feature_autocorrelation", self.background.autocorrelation, "all patients")]
+        if training.reviewed.has_both_classes:
+            settings.append(Setting("label_correlation", correlation, "within reviewed charts"))
         return Blend(
             members={"pool": Pool(members, dict(zip(shares, weights.tolist(), strict=True)), link)},
             shares={"pool": 1.0},
             feature_weights=_feature_weights(pooled, (prior + weights) / 2),
-            settings=(
-                Setting("feature_autocorrelation", self.background.autocorrelation, "all patients"),
-                Setting("label_correlation", correlation, "within reviewed charts"),
-            ),
+            settings=tuple(settings),
             em=next((one.em for one in fitted.values() if one.em), None),
         )
 

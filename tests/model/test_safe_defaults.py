@@ -1,0 +1,157 @@
+"""What must not move the default model's answer: the end of a record, the calendar, a unit, or the design."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
+
+import samgep
+from samgep import SAMGEP, Cohort
+
+
+def probability(model, frame):
+    return model.predict(Cohort(frame))["probability"]
+
+
+def reviewed(frame, charts):
+    return Cohort(frame).keep_labels(range(charts))
+
+
+def auc(model, frame):
+    return roc_auc_score(frame["label"], probability(model, frame))
+
+
+@pytest.mark.parametrize("phenotype", ["onset", "relapsing"])
+def test_cutting_records_does_not_raise_their_last_row(phenotype):
+    """A case's record ends one row after onset, and every record opens with a burst of tests."""
+    rng = np.random.default_rng(0)
+    lengths, is_case = rng.integers(3, 12, 700), rng.random(700) < 0.5
+    frame = pd.DataFrame({"patient": np.repeat(np.arange(700), lengths)})
+    frame["time"] = frame.groupby("patient").cumcount()
+    frame["label"] = (is_case[frame["patient"]] & (frame["time"] >= lengths[frame["patient"]] - 2)) * 1.0
+    for name in "abcdef":
+        frame[name] = rng.poisson(0.5 + 4 * (frame["time"] == 0) + 0.2 * frame["label"])
+    model, fourth = SAMGEP(phenotype).fit(reviewed(frame, 100)), frame.index[frame["time"] == 3]
+    whole, cut = (probability(model, rows)[fourth].mean() for rows in (frame, frame[frame["time"] <= 3]))
+    assert cut == pytest.approx(whole, abs=0.015)
+    assert cut == pytest.approx(frame["label"][fourth].mean(), abs=0.06)
+
+
+def test_the_end_shift_keeps_the_mean_of_rows_without_a_future(monkeypatch):
+    rng = np.random.default_rng(0)
+    patient, time = np.divmod(np.arange(6000), 8)
+    label = (rng.random(750) < 0.15)[patient] * 1.0
+    frame = pd.DataFrame({"patient": patient, "time": time, "label": label, "a": rng.normal(0.6 * label)})
+
+    def rise():
+        model = SAMGEP().fit(reviewed(frame, 150))
+        return probability(model, frame[time < 2]).mean() - probability(model, frame)[time < 2].mean()
+
+    corrected = rise()
+    monkeypatch.setattr("samgep.model.members._fit_link.END_STEPS", 0)
+    assert abs(corrected) < rise() / 2
+
+
+def test_the_same_patients_in_later_years_get_the_same_predictions(train, test):
+    entry = train["patient"] % 7 * 12
+    model = SAMGEP().fit(Cohort(train.assign(time=train["time"] + 2000 + entry)))
+    now, later = (probability(model, test.assign(time=test["time"] + start)) for start in (2000, 2300))
+    assert_allclose(later, now)
+
+
+def test_the_published_estimator_does_not_extrapolate_the_calendar(train, test):
+    model = SAMGEP.paper(l1=0.05, ar_scale=0.25, blend=0.5).fit(Cohort(train))
+    assert_allclose(probability(model, test.assign(time=test["time"] + 300)), probability(model, test))
+
+
+def test_time_stands_still_past_the_longest_training_record(train, test):
+    model = SAMGEP().fit(Cohort(train[train["time"] < 10]))
+    assert model.encoding_.encode(Cohort(test)).time.max() == 9 < test["time"].max()
+
+
+def test_one_fraction_leaves_a_count_a_count(estimator, model, train, test):
+    features = list(Cohort(train).features)
+    train[features] = train[features].to_numpy(float)
+    train.loc[train.index[-1], features] = 0.5
+    changed = estimator().fit(Cohort(train))
+    assert changed.encoding_.logged.all()
+    assert auc(changed, test) == pytest.approx(auc(model, test), abs=0.02)
+
+
+def test_a_measure_counts_by_its_rank_whatever_its_unit_skew_or_outliers():
+    rng = np.random.default_rng(0)
+    patient, time = np.divmod(np.arange(1500), 5)
+    label = (rng.random(1500) < 0.3) * 1.0
+    level = rng.normal(1.5 * label)
+    frame = pd.DataFrame({"patient": patient, "time": time, "label": label, "other": rng.normal(size=1500)})
+    versions = [
+        level,
+        np.exp(3 * level),
+        np.round(1400 + 30 * level),
+        np.where(time + patient == 0, 1e9, level),
+    ]
+    tables = [frame.assign(measure=values) for values in versions]
+    plain, *others = (probability(SAMGEP().fit(reviewed(one, 60)), one) for one in tables)
+    assert min(spearmanr(plain, other).statistic for other in others) > 0.97
+
+
+@pytest.fixture(scope="module")
+def coded():
+    """A persistent state in a fifth of patients, with a main code, codes that go with it, and noise."""
+    rng = np.random.default_rng(0)
+    patient, time = np.divmod(np.arange(4000), 5)
+    label = (rng.random(800) < 0.2)[patient] * 1.0
+    effects = {"main": 0.5} | {f"with_{k}": 0.2 for k in range(6)} | {f"noise_{k}": 0 for k in range(40)}
+    codes = {name: rng.poisson(0.1 + effect * label) for name, effect in effects.items()}
+    return pd.DataFrame({"patient": patient, "time": time, "label": label} | codes)
+
+
+def test_without_charts_the_main_code_and_its_companions_beat_the_code_alone(coded):
+    only_main = coded[["patient", "time", "label", "main"]]
+    alone, backed = (auc(SAMGEP(surrogate="main").fit(reviewed(one, 0)), one) for one in (only_main, coded))
+    assert backed > alone + 0.01 > 0.85
+
+
+def test_the_main_code_is_a_head_start_and_a_useless_one_costs_nothing(coded):
+    def mean_auc(charts, surrogate):
+        cohorts = (Cohort(coded).keep_labels(range(start, start + charts)) for start in (0, 100))
+        return np.mean([auc(SAMGEP(surrogate=surrogate).fit(cohort), coded) for cohort in cohorts])
+
+    assert mean_auc(10, "main") > mean_auc(10, None) + 0.005
+    assert mean_auc(30, "noise_0") > mean_auc(30, None) - 0.003
+
+
+def test_a_main_code_that_never_occurs_is_refused(coded):
+    with pytest.raises(samgep.InputError, match="No row has the main codes"):
+        SAMGEP(surrogate="absent").fit(reviewed(coded.assign(absent=0), 0))
+
+
+def test_a_very_rare_main_code_still_ranks(coded, monkeypatch):
+    monkeypatch.setattr("samgep.model.members._reference.SAMPLE_ROWS", 250)
+    frame = coded.assign(rare=(coded["patient"] == 1) * 1)
+    scores = probability(SAMGEP(surrogate="rare").fit(reviewed(frame, 0)), frame)
+    assert frame["patient"][scores.idxmax()] == 1
+
+
+def test_one_case_among_the_charts_is_enough_to_fit_and_to_hold_out(coded):
+    is_case = coded.groupby("patient")["label"].max() == 1
+    cohort = Cohort(coded).keep_labels([*is_case.index[is_case][:1], *is_case.index[~is_case][:24]])
+    model = SAMGEP().fit(cohort)
+    assert auc(model, coded) > 0.65
+    assert model.held_out(cohort)["probability"].mean() == pytest.approx(0.04, abs=0.04)
+
+
+def test_calibration_follows_the_design_when_cases_were_oversampled(coded):
+    """The draw knew more about the cases than the features do, so only its weights give the true level."""
+    rng, is_case = np.random.default_rng(1), coded.groupby("patient")["label"].max()
+    chance = 0.08 + 0.5 * is_case
+    drawn = chance[rng.random(len(chance)) < chance]
+    log = pd.DataFrame({"patient": drawn.index, "round": 1, "probability": drawn.to_numpy()})
+    frame = coded[["patient", "time", "label", "with_0", "noise_0"]]
+    cohort = Cohort(frame).keep_labels(drawn.index)
+    assert probability(SAMGEP().fit(cohort, review_log=log), frame).mean() == pytest.approx(
+        is_case.mean(), abs=0.04
+    )
+    assert probability(SAMGEP().fit(cohort), frame).mean() > 0.45

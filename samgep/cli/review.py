@@ -1,5 +1,6 @@
 """samgep review"""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -127,7 +128,9 @@ def _draw(
             write_table(longer, log_scratch)
     print(f"Round {number}: read the {charts} charts in {sheet}, from the top down.")
     print("Give each one reviewed = yes, even if it has no event, and a row for each event or episode. Then:")
-    print(f"  samgep review {table} --filled {sheet} --out LABELLED_TABLE")
+    print(
+        " ", shlex.join(["samgep", "review", str(table), "--filled", str(sheet), "--out", "LABELLED_TABLE"])
+    )
     if log.resolve() == review.beside(table).resolve():
         print(f"The draw is recorded in {log}. Keep it beside the table.")
     else:
@@ -152,8 +155,6 @@ def _add_labels(
     columns: tuple[str, str, str, str],
     names: list[str],
 ) -> None:
-    import numpy as np
-
     from samgep.data import apply_review, read_cohort
     from samgep.sampling import review_design
 
@@ -161,30 +162,34 @@ def _add_labels(
         raise InputError("With --filled, name the labelled table to write, as in --out labelled.parquet.")
     check_output(out, lambda path: True, table, *sheets, review.find(table))
     cohort = read_cohort(table, *columns, names)
-    if log := review.find(table):
-        cohort = cohort.with_review_log(review_design(cohort, log).log)
+    # The table may carry a log, and have one beside it. The longer is the later.
+    logs = (review_design(cohort, source).log for source in (review.find(table), None))
+    cohort = cohort.with_review_log(max((log for log in logs if log is not None), key=len, default=None))
     for sheet in sheets:
         cohort = apply_review(cohort, sheet, phenotype=phenotype)
         print(f"With {sheet}:\n{cohort.summary()}\n")
     design = review_design(cohort)
     design.check_log()
-
-    def loses_nothing(path: Path) -> bool:
-        old = read_cohort(path)
-        if old.features != cohort.features or old.n_rows != cohort.n_rows or old.review_log is None:
-            return False
-        drawn = () if design.log is None else design.log["patient"]
-        same = np.isnan(old.labels) | (old.labels == cohort.labels)
-        return bool(
-            old.patients.equals(cohort.patients)
-            and same.all()
-            and old.review_log["patient"].isin(drawn).all()
-        )
-
-    check_output(out, loses_nothing)
+    check_output(out, lambda path: _is_within(read_cohort(path), cohort))
     cohort.write(out)
     print(design.describe())
     print(f"Wrote {out}, which holds the review log too. Use it for the fit and for further rounds.")
+
+
+def _is_within(old: "Cohort", new: "Cohort") -> bool:
+    """Whether `old` is an earlier stage of the same review, with no column, label or draw that `new` lacks."""
+    import numpy as np
+
+    from samgep.sampling import answers
+
+    if old.review_log is None or new.review_log is None:
+        return False
+    same_rows = old.patients.equals(new.patients) and np.array_equal(old.time, new.time)
+    same_columns = old.features == new.features and set(old.baseline) <= set(new.baseline)
+    if not same_rows or not same_columns:
+        return False
+    labels_kept = (np.isnan(answers(old)) | (answers(old) == answers(new))).all()
+    return bool(labels_kept and old.review_log["patient"].isin(new.review_log["patient"]).all())
 
 
 def _is_log(path: Path) -> bool:

@@ -83,12 +83,10 @@ def next_charts(
         )
     if strategy == "random" and target is not None:
         raise InputError("A random round has no target. Use the strategy 'informed', with a model.")
-    if (terms and target not in ("rate_ratio", "hazard_ratio")) or (
-        time is not None and target != "cumulative_incidence"
-    ):
-        raise InputError(
-            "terms go with the target rate_ratio or hazard_ratio, and time with cumulative_incidence."
-        )
+    if terms and target not in ("rate_ratio", "hazard_ratio"):
+        raise InputError("terms go with the target rate_ratio or hazard_ratio.")
+    if time is not None and target != "cumulative_incidence":
+        raise InputError("time goes with the target cumulative_incidence.")
     log = log_of(cohort, review_log)
 
     def scores() -> Floats:
@@ -99,9 +97,8 @@ def next_charts(
 
         def spread(expected: Predictions) -> Floats:
             """An estimate's variance is least when charts are drawn in proportion to this. Its mean is 1."""
-            variances = (
-                np.array([expected_influence(cohort, expected, aim, terms, time) for aim in aims]) ** 2 + TINY
-            )
+            deviations = [expected_influence(cohort, expected, aim, terms, time) for aim in aims]
+            variances = np.square(deviations) + TINY
             combined = np.sqrt((variances / variances.mean(axis=1, keepdims=True)).sum(axis=0))
             return combined / combined.mean()
 

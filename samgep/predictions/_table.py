@@ -58,51 +58,74 @@ def match_predictions(
         raise InputError(
             f"Predictions are a table of patient, time and probability, not {type(table).__name__}."
         )
-    keys = table[find_columns(table, ["patient", "time", "probability"])[:2]]
-    needed = ~np.isnan(answers(cohort)) if labelled_only else np.ones(cohort.n_rows, dtype=bool)
-    position = _positions(keys.set_axis(["patient", "time"], axis=1), cohort)
-
-    def describe(row: int) -> str:
-        return f"patient {keys.iloc[row, 0]} at time {keys.iloc[row, 1]}"
-
-    def numbers(name: str) -> Floats:
-        found = find_columns(table, [name], required=False)
-        cells = table[found[0]] if found else pd.Series(np.nan, table.index)
-        return np.append(pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan), np.nan)[
-            position
-        ]
-
-    if (absent := needed & (position < 0)).any():
-        example = f", and the first prediction is for {describe(0)}" if len(table) else ""
-        rows = "labelled rows" if labelled_only else "rows (unreviewed patients need predictions too)"
-        raise InputError(
-            f"The predictions lack {absent.sum():,} of the {needed.sum():,} {rows}, starting with "
-            f"{cohort.describe_row(int(np.argmax(absent)))}. Rows are matched by patient and time{example}."
-        )
-    replaced = ~np.isnan(numbers(HELD_OUT + "probability"))
-    columns: dict[str, Floats] = {}
-    for name, most in LARGEST.items():
+    rows = _Rows(table, cohort, labelled_only)
+    replaced = ~np.isnan(rows.numbers(HELD_OUT + "probability"))
+    columns = {}
+    for name in filter(rows.has, OUTPUTS):
+        if not replaced.any():
+            columns[name] = rows.checked(name, LARGEST[name])
         # A curve that saw the labels must not stay beside a probability that did not.
-        has_held_out = find_columns(table, [HELD_OUT + name], required=False) or not replaced.any()
-        for spelling in find_columns(table, [name], required=False) if has_held_out else ():
-            values = (
-                np.where(replaced, numbers(HELD_OUT + name), numbers(name))
-                if replaced.any()
-                else numbers(name)
-            )
-            possible = np.isfinite(values) & (values >= -ROUNDING) & (values <= most + ROUNDING)
-            if (bad := needed & ~possible).any():
-                row = int(np.argmax(bad))
-                shown = values[row] if replaced[row] else table[spelling].iloc[position[row]]
-                raise InputError(
-                    f"Column {name!r} has {shown} for {describe(position[row])}: "
-                    f"it needs a number {'from 0 to 1' if most == 1 else '0 or more'}."
-                )
-            columns[name] = values.clip(0, most)
+        elif rows.has(HELD_OUT + name):
+            held_out = rows.checked(HELD_OUT + name, LARGEST[name], replaced)
+            columns[name] = np.where(replaced, held_out, rows.checked(name, LARGEST[name], ~replaced))
     if len(columns) < len(OUTPUTS):
         curves = (_onset_curves if onset else independent_curves)(columns["probability"], cohort)
         columns = dict(zip(OUTPUTS[1:], curves, strict=True)) | columns
-    return Predictions(**columns, in_sample=_in_sample(table, position) & ~replaced)
+    return Predictions(**columns, in_sample=rows.marks("in_sample") & ~replaced)
+
+
+class _Rows:
+    """A table's columns in the order of a cohort's rows. Making it refuses a table that lacks needed rows."""
+
+    def __init__(self, table: pd.DataFrame, cohort: Cohort, labelled_only: bool) -> None:
+        self._table = table
+        keys = table[find_columns(table, ["patient", "time", "probability"])[:2]]
+        self._keys = keys.set_axis(["patient", "time"], axis=1)
+        self._position = _positions(self._keys, cohort)
+        self._needed = ~np.isnan(answers(cohort)) if labelled_only else np.ones(cohort.n_rows, dtype=bool)
+        if (absent := self._needed & (self._position < 0)).any():
+            example = f", and the first prediction is for {self._describe(0)}" if len(table) else ""
+            rows = "labelled rows" if labelled_only else "rows (unreviewed patients need predictions too)"
+            raise InputError(
+                f"The predictions lack {absent.sum():,} of the {self._needed.sum():,} {rows}, starting with "
+                f"{cohort.describe_row(int(np.argmax(absent)))}. Rows are matched by patient and "
+                f"time{example}."
+            )
+
+    def has(self, name: str) -> bool:
+        return bool(find_columns(self._table, [name], required=False))
+
+    def numbers(self, name: str) -> Floats:
+        """NaN where the table has no such column, row or number."""
+        return self._in_order(pd.to_numeric(self._cells(name), errors="coerce"))
+
+    def checked(self, name: str, most: float, among: Bools | bool = True) -> Floats:
+        values = self.numbers(name)
+        possible = np.isfinite(values) & (values >= -ROUNDING) & (values <= most + ROUNDING)
+        if (bad := self._needed & among & ~possible).any():
+            row = self._position[np.argmax(bad)]
+            raise InputError(
+                f"Column {name!r} has {self._cells(name).iloc[row]} for {self._describe(row)}: "
+                f"it needs a number {'from 0 to 1' if most == 1 else '0 or more'}."
+            )
+        return values.clip(0, most)
+
+    def marks(self, name: str) -> Bools:
+        """A column of yes and no, however it spells them."""
+        cells = self._cells(name)
+        if cells.dtype.kind == "O":
+            cells = read_table(self._keys.assign(**{name: cells.to_numpy()}), {name: "number"})[name]
+        return self._in_order(cells) > 0
+
+    def _cells(self, name: str) -> pd.Series:
+        found = find_columns(self._table, [name], required=False)
+        return self._table[found[0]] if found else pd.Series(np.nan, self._table.index)
+
+    def _in_order(self, cells: pd.Series) -> Floats:
+        return np.append(cells.to_numpy(float, na_value=np.nan), np.nan)[self._position]
+
+    def _describe(self, row: int) -> str:
+        return f"patient {self._keys.iloc[row, 0]} at time {self._keys.iloc[row, 1]}"
 
 
 def independent_curves(probability: Floats, cohort: Cohort) -> tuple[Floats, Floats]:
@@ -117,18 +140,6 @@ def _onset_curves(probability: Floats, cohort: Cohort) -> tuple[Floats, Floats]:
     """A phenotype that stays has begun by a row exactly if it is present there."""
     begun = pd.Series(probability).groupby(cohort.row_patient).cummax(skipna=False).to_numpy()
     return begun, begun
-
-
-def _in_sample(table: pd.DataFrame, position: Ints) -> Bools:
-    for name in find_columns(table, ["in_sample"], required=False):
-        cells = pd.DataFrame({"in_sample": table[name].to_numpy(), "kept": 1})
-        marks = (
-            table[name]
-            if table[name].dtype == bool
-            else read_table(cells, {"in_sample": "number"})["in_sample"]
-        )
-        return np.append(marks.to_numpy(float) > 0, False)[position]
-    return np.zeros(len(position), dtype=bool)
 
 
 def _positions(keys: pd.DataFrame, cohort: Cohort) -> Ints:

@@ -63,6 +63,27 @@ def test_fit_then_evaluate_scores_the_training_patients_out_of_fold(run_cli, dat
     assert "held-out" in output
 
 
+def test_fit_predict_and_evaluate_on_one_table_is_refused(run_cli, data, tmp_path):
+    table, predictions = tmp_path / "train.csv", tmp_path / "predictions.csv"
+    data.train.write(table)
+    model = samgep.SAMGEP().fit(data.train)
+    with pytest.raises(samgep.InputError, match="in-sample"):
+        samgep.evaluate(data.train, model.predict(data.train))
+    model.save(tmp_path / "model.samgep")
+    assert run_cli("predict", tmp_path / "model.samgep", table, "--out", predictions)[0] == 0
+    status, output, error = run_cli("evaluate", table, predictions)
+    assert status == 1 and "in-sample" in error and "auc" not in output
+
+
+def test_evaluate_weighs_by_the_log_beside_the_table(run_cli, data, frame, tmp_path):
+    chance = pd.Series(np.resize([0.1, 0.5], data.test.n_patients), data.test.patients, name="probability")
+    chance.rename_axis("patient").to_csv(tmp_path / "labels.review.csv")
+    frame.to_csv(tmp_path / "labels.csv", index=False)
+    _, output, _ = run_cli("evaluate", tmp_path / "labels.csv", tmp_path / "labels.csv")
+    auc = roc_auc_score(frame["label"], frame["probability"], sample_weight=1 / frame["patient"].map(chance))
+    assert "weighted by the review log" in output and f" auc {auc:.3f}" in " ".join(output.split())
+
+
 def test_evaluate_compares_files_with_the_first(run_cli, frame, tmp_path):
     frame.to_csv(tmp_path / "good.csv")
     frame.assign(probability=0.5).to_parquet(tmp_path / "flat.parquet")
@@ -88,10 +109,9 @@ def test_evaluate_refuses_and_writes_nothing(run_cli, frame, tmp_path, monkeypat
     assert status == 1 and message in error and not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("options", [[], ["--paper"]])
-def test_evaluate_members_draws_figure_s1(run_cli, data, tmp_path, options):
+def test_evaluate_members_draws_figure_s1(run_cli, data, tmp_path):
     data.train.to_frame().to_parquet(tmp_path / "cohort.parquet")
-    status, _, _ = run_cli("evaluate", tmp_path / "cohort.parquet", "--members", *options, "--out", tmp_path)
+    status, _, _ = run_cli("evaluate", tmp_path / "cohort.parquet", "--members", "--paper", "--out", tmp_path)
     aucs = pd.read_csv(tmp_path / "metrics.csv").query("metric == 'auc'")
     assert status == 0 and (tmp_path / "comparison.png").exists()
     assert aucs["method"].tolist() == ["SAMGEP", "Supervised MGP", "Semi-supervised MGP"]

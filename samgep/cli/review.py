@@ -165,23 +165,33 @@ def _add_labels(
     # The table may carry a log, and have one beside it. The longer is the later.
     logs = (review_design(cohort, source).log for source in (review.find(table), None))
     cohort = cohort.with_review_log(max((log for log in logs if log is not None), key=len, default=None))
+    summaries = []
     for sheet in sheets:
         cohort = apply_review(cohort, sheet, phenotype=phenotype)
-        print(f"With {sheet}:\n{cohort.summary()}\n")
+        summaries.append(f"With {sheet}:\n{cohort.summary()}")
     design = review_design(cohort)
     design.check_log()
-    check_output(out, lambda path: _is_within(read_cohort(path), cohort))
+    if out.exists() and not _may_replace(out, cohort):
+        raise InputError(
+            f"{out} has labels, draws or columns that the new table lacks, so it is left as it is. "
+            "Give every filled sheet, or choose another name for the output."
+        )
     cohort.write(out)
-    print(design.describe())
+    print(*summaries, design.describe(), sep="\n\n")
     print(f"Wrote {out}, which holds the review log too. Use it for the fit and for further rounds.")
 
 
-def _is_within(old: "Cohort", new: "Cohort") -> bool:
-    """Whether `old` is an earlier stage of the same review, with no column, label or draw that `new` lacks."""
+def _may_replace(path: Path, new: "Cohort") -> bool:
+    """Whether a file holds an earlier stage of the same review, and nothing that `new` lacks."""
     import numpy as np
 
+    from samgep.data import read_cohort
     from samgep.sampling import answers
 
+    try:
+        old = read_cohort(path)
+    except InputError:
+        return not path.stat().st_size
     if old.review_log is None or new.review_log is None:
         return False
     same_rows = old.patients.equals(new.patients) and np.array_equal(old.time, new.time)

@@ -64,6 +64,7 @@ class Design:
         Args:
             predictions: Held-out predictions for every row. They show selection that nothing else does.
             members: Marks a group of patients, whose charts must also be a fair sample of that group.
+                Given without predictions, it says that an estimate will rest on the charts alone.
             name: The group, for a message.
 
         Raises:
@@ -82,6 +83,8 @@ class Design:
             self._passed = _Passed(None, charts.traits)
         if predictions is not None and predictions is not self._passed.predictions:
             self._passed = _Passed(predictions, charts.traits.join(self._checked_traits(predictions)))
+        if predictions is None and members is not None:
+            _guards.refuse_cases_only(charts, None)
         if members is not None and not members.all() and members.tobytes() not in self._passed.groups:
             _guards.refuse_selected_group(charts, self._passed.traits, members, name)
             self._passed.groups.add(members.tobytes())

@@ -13,6 +13,10 @@ from samgep.sampling._selection import chance_of_overlap, differing_trait
 FALSE_ALARM = 2e-4
 # Selection shows most plainly in the predictions, so their tests get more of that allowance.
 FALSE_ALARM_OF_PREDICTIONS = 5e-4
+# Only a study in which nearly every patient has an event runs this risk.
+FALSE_ALARM_OF_CASES_ONLY = 3e-3
+# The share of patients with an event that is presumed where there are no predictions.
+PRESUMED_SHARE = 0.55
 # An analysis may have many groups.
 FALSE_ALARM_OF_GROUP = 5e-5
 # Predictions by folds differ a little from one fit's, which does no harm. Smaller shifts are let pass.
@@ -23,7 +27,9 @@ FALSE_ALARM_OF_SKIPPING = 7e-4
 FOLLOWS_LABELS, NEAR_COPY, FALSE_ALARM_OF_COPY = 0.5, 0.9, 0.02
 
 EVER, HIGHEST = "predicted chance of an event", "highest predicted probability"
-LIST_EVERY_CHART = "Label the charts without an event too: in a review sheet, give each a row without a date."
+LIST_EVERY_CHART = (
+    "Label the charts without an event too: in a review sheet, each needs a row with reviewed = yes."
+)
 
 
 def refuse_selective_reading(charts: Charts, traits: pd.DataFrame) -> None:
@@ -95,15 +101,22 @@ def refuse_selected_group(charts: Charts, traits: pd.DataFrame, members: Bools, 
         raise _not_random(charts, trait, name)
 
 
-def refuse_cases_only(charts: Charts, expected_share: float) -> None:
+def refuse_cases_only(charts: Charts, expected_share: float | None) -> None:
     """This needs no good model: even one fitted to cases alone expects some patients to have no event."""
     reviewed = charts.weights > 0
     as_drawn = charts.rounds and not any(each.unread or each.number == 0 for each in charts.rounds)
-    unlikely = expected_share ** reviewed.sum() < FALSE_ALARM_OF_PREDICTIONS
-    if unlikely and charts.had_event[reviewed].all() and not as_drawn:
+    share = PRESUMED_SHARE if expected_share is None else expected_share
+    if (
+        share ** reviewed.sum() < FALSE_ALARM_OF_CASES_ONLY
+        and charts.had_event[reviewed].all()
+        and not as_drawn
+    ):
+        evidence = "and neither predictions nor a finished review log show that nearly all patients do"
+        if expected_share is not None:
+            evidence = f"though the predictions expect one in {expected_share:.0%} of patients"
         raise InputError(
-            f"All {reviewed.sum():,} reviewed charts have an event, though the predictions expect one in "
-            f"{expected_share:.0%} of patients, so they are not a random sample. {LIST_EVERY_CHART}"
+            f"All {reviewed.sum():,} reviewed charts have an event, {evidence}, so they are not a random "
+            f"sample. {LIST_EVERY_CHART}"
         )
 
 

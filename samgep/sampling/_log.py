@@ -70,11 +70,15 @@ def read_log(source: LogSource, cohort: Cohort) -> pd.DataFrame:
         (~(log["round"] % 1 == 0), "needs a whole number as its round"),
         (size.notna() & ~((size % 1 == 0) & (size >= 1)), "needs a number of patients as its frame_size"),
         (drawn.notna() & ~((drawn % 1 == 0) & (drawn >= 1)), "needs a number of charts as its frame_drawn"),
+        (sketch.notna() & ~sketch.astype(str).str.fullmatch(SKETCH), "has a damaged frame_sketch"),
+        (
+            sketch.notna() & (sketch != sketch.groupby(log["round"]).transform("first")),
+            "was drawn from another table than the rest of its round. Use only this table's sheets",
+        ),
         (
             sketch.notna() & (log.groupby("round").cumcount() >= drawn),
             "is one more than its round drew. A chart that was added by hand has no round or probability",
         ),
-        (sketch.notna() & ~sketch.astype(str).str.fullmatch(SKETCH), "has a damaged frame_sketch"),
     ):
         if bad.any():
             row = int(np.argmax(bad))

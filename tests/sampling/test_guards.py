@@ -6,7 +6,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from samgep import InputError, evaluate
-from samgep.estimate import next_charts
+from samgep.estimate import Analysis, next_charts
 from samgep.predictions import held_out_predictions
 from samgep.sampling import review_design
 
@@ -30,6 +30,12 @@ def test_a_sheet_that_lists_only_the_charts_with_events(study, read, signal, kep
     logs = {"whole": log, "only those rows": log[listed], "sorted": pd.concat([log[listed], log[~listed]])}
     with pytest.raises(InputError, match=r"not a random sample.*without an event"):
         check(read(frame, log["patient"][listed]), logs.get(kept), table)
+
+
+def test_cases_only_are_refused_without_predictions_too(study, read):
+    frame, _ = study(signal=0.0)
+    with pytest.raises(InputError, match="All 15 reviewed charts have an event"):
+        Analysis(None, read(frame, cases_of(frame)[:15])).cumulative_incidence()
 
 
 def test_drawn_charts_that_are_left_unread_selectively(study, read):
@@ -96,7 +102,12 @@ def test_a_log_that_lacks_a_round_or_has_gained_a_chart(study, read):
     log = next_charts(read(frame), 50, "informed", model=table)
     log = next_charts(read(frame, log["patient"]), 50, review_log=log)
     added = log[-1:].assign(patient=np.setdiff1d(range(1000), log["patient"])[0])
-    for faulty, message in ((log[50:], "not round 1"), (pd.concat([log, added]), "more than its round drew")):
+    foreign = next_charts(read(frame.query("patient < 300")), 5).query("patient not in @log.patient")
+    for faulty, message in (
+        (pd.concat([foreign, log]), "drawn from another table"),
+        (log[50:], "not round 1"),
+        (pd.concat([log, added]), "more than its round drew"),
+    ):
         with pytest.raises(InputError, match=message):
             check(read(frame, faulty["patient"]), faulty, table)
 

@@ -17,7 +17,7 @@ build_cohort <- function(name, settings) {
   # The ids and covariates take the classes of the user's own, with follow_up having the last word.
   for (given in Filter(is.data.frame, settings[c("events", "follow_up")])) {
     id <- intersect(c(unlist(settings$patient), "patient", "person_id", "subject_id"), names(given))
-    cohort <- restore(cohort, c(list(patient = if (length(id)) given[[id[1]]]), as.list(given)[built$covariates]))
+    cohort <- restore(cohort, c(list(patient = if (length(id)) given[[id[1]]]), as.list(given)[unlist(built$covariates)]))
   }
   cohort
 }
@@ -40,7 +40,7 @@ apply_review <- function(data, sheet, ...) {
   study <- as_study(NULL, data, list(sheet = sheet, ...))
   built <- call_samgep("apply_review", study$arguments)
   message(built$summary)
-  restore(built$table, study$originals[c("patient", built$covariates)])
+  restore(built$table, study$originals[c("patient", unlist(built$covariates))])
 }
 
 evaluate <- function(data, predictions, seed = 0, ...) {

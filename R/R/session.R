@@ -92,21 +92,16 @@ await_reply <- function() {
   file.create(in_session("log"))
 }
 
-with_file <- function(name, mode, work) {
-  file <- file(in_session(name), mode)
-  on.exit(close(file))
-  work(file)
-}
-
 # Arguments that are NULL keep Python's defaults. Python's warnings and errors become R's.
 call_samgep <- function(name, arguments) {
+  call <- pack(list(name = name, arguments = without_null(arguments)))
   start_session()
   answered <- FALSE
   # After an interrupt, Python's late reply would be taken for the next call's.
   on.exit(if (answered) unlink(in_session(c("call", "reply"))) else end_session())
-  with_file("call", "wb", function(file) write_value(list(name = name, arguments = without_null(arguments)), file))
+  writeBin(call, in_session("call"))
   await_reply()
-  reply <- with_file("reply", "rb", read_value)
+  reply <- unserialize(readBin(in_session("reply"), "raw", file.size(in_session("reply"))))
   answered <- TRUE
   for (text in reply$warnings) warning(text, call. = FALSE)
   if (!is.null(reply$error)) stop(reply$error, call. = FALSE)

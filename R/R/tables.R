@@ -17,10 +17,7 @@ as_cohort <- function(data, columns = default_columns) {
   absent <- setdiff(c(columns$patient, columns$time), names(data))
   if (length(absent)) stop("There is no column ", sQuote(absent[1], FALSE), ".", call. = FALSE)
   # As one string of bytes, a cohort that Python has seen is known at once, and is not checked again.
-  packed <- rawConnection(raw(), "wb")
-  on.exit(close(packed))
-  write_value(list(table = with_even_times(data, columns$time), columns = without_null(columns)), packed)
-  rawConnectionValue(packed)
+  pack(list(table = with_even_times(data, columns$time), columns = without_null(columns)))
 }
 
 # Daily rows stay a day apart across a change to summer time; finer rows need elapsed time.

@@ -1,7 +1,6 @@
 """What R may call. Each call is whole in itself, so a fit kept with saveRDS works in any later session."""
 
 import inspect
-import io
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -13,10 +12,10 @@ import pandas as pd
 import samgep
 from samgep._errors import InputError, listed
 from samgep._files import scratch_folder
+from samgep._r_values import from_r
 from samgep.data import Cohort, EventCohort, apply_review, read_cohort
 from samgep.estimate import Analysis, next_charts
 from samgep.model import SAMGEP, cohort_for, training_predictions
-from samgep.samgepr import _wire
 from samgep.sampling import write_review_sheet
 
 # R has no scalars, so a vector of one element is taken for one, except in these arguments.
@@ -43,10 +42,12 @@ def _plain(value: Any, name: str = "") -> Any:
         return {key: _plain(element, key) for key, element in value.items()}
     if isinstance(value, list):
         return [_plain(element) for element in value]
-    if not isinstance(value, pd.Series):
+    if value is None or isinstance(value, bytes | pd.DataFrame):
         return value
     # What is typed as 50 in R is a double.
-    cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in value.tolist()]
+    cells = [
+        int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in pd.Series(value)
+    ]
     return cells[0] if len(cells) == 1 and name not in ALWAYS_LISTS else cells
 
 
@@ -60,7 +61,7 @@ def _call(function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> 
 
 @lru_cache(maxsize=2)
 def _cohort(packed: bytes, model: SAMGEP | None, allow_absent_codes: bool) -> Cohort:
-    given = _wire.read(io.BytesIO(packed))
+    given = from_r(packed)
     columns = {"label": None} | _plain(given["columns"])
     if model is None:
         return read_cohort(given["table"], **{"utilization": None} | columns)

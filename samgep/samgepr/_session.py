@@ -17,7 +17,7 @@ from samgep._errors import InputError, MissingExtraError
 def serve(folder: Path) -> None:
     """Answer calls until standard input closes."""
     (folder / "process").write_text(f"{os.getpid()}\n")
-    from samgep.samgepr import _wire
+    from samgep._r_values import from_r, to_r
     from samgep.samgepr._calls import answer
 
     for line in sys.stdin:
@@ -28,14 +28,11 @@ def serve(folder: Path) -> None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                with (folder / "call").open("rb") as file:
-                    call = _wire.read(file)
-                reply["value"] = answer(call["name"][0], call["arguments"] or {})
+                reply["value"] = answer(**from_r((folder / "call").read_bytes()))
             except (InputError, MissingExtraError, OSError) as error:
                 reply["error"] = str(error)
             except Exception:
                 reply["error"] = f"samgep failed unexpectedly.\n{traceback.format_exc()}"
         reply["warnings"] = list(dict.fromkeys(str(warning.message) for warning in caught))
-        with (folder / "unfinished").open("wb") as file:
-            _wire.write(reply, file)
+        (folder / "unfinished").write_bytes(to_r(reply))
         (folder / "unfinished").replace(folder / "reply")

@@ -58,6 +58,14 @@ test_that("factors, dates and 64-bit ids come back as they went in", {
   expect_identical(labelled$stage, cohort$stage)
 })
 
+test_that("an open end is cut by the study's, and missing dates raise no warning", {
+  follow_up <- data.frame(patient = 1:2, start = as.Date("2020-01-01"), end = as.Date(c("9999-12-31", "2020-01-31")))
+  events <- data.frame(patient = 1:2, date = as.Date("2020-01-10"), code = "G35")
+  charts <- data.frame(patient = 1:2, date = as.Date(c("2020-02-10", NA)))
+  expect_silent(cohort <- build(events, "month", follow_up, charts, end = as.Date("2020-03-31")))
+  expect_equal(cohort$label, c(0, 1, 0, 0))
+})
+
 test_that("one process serves a series of calls, and is replaced if it dies", {
   data <- example_cohort(reviewed = 200)
   process <- function() readLines(in_session("process"))

@@ -12,9 +12,9 @@ from typing import Any
 
 from samgep._errors import InputError
 from samgep._files import scratch_folder
+from samgep._r_values import from_r, to_r
 from samgep.simulations.grid._child import Child
 from samgep.simulations.grid._plugins import Plugin
-from samgep.simulations.grid._r_values import from_r, to_r
 
 REPLY = re.compile(rb"(.*)samgep-reply (\d+)\s*", re.DOTALL)
 # Each R function, with the argument names of each way that it will be called. "" is an unnamed one.

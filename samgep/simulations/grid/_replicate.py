@@ -11,12 +11,12 @@ from typing import Any, Self
 from threadpoolctl import threadpool_limits
 
 from samgep._progress import quiet
+from samgep._r_values import to_r
 from samgep.simulations.grid._child import CpuClock
 from samgep.simulations.grid._config import Config, hashed_seed
 from samgep.simulations.grid._kind import Kind, Method, Row, Task
 from samgep.simulations.grid._plugins import Plugin
 from samgep.simulations.grid._r_session import RSession, RValue
-from samgep.simulations.grid._r_values import to_r
 
 GENERATOR_FAILED = "The generator failed."
 

@@ -16,9 +16,11 @@ SYMBOL, PAIRLIST, STRING, LOGICAL, INTEGER, DOUBLE, CHARACTER, LIST, RAW = 1, 2,
 NULL, SEEN_SYMBOL = 254, 255
 HAS_CLASS, HAS_ATTRIBUTES, HAS_TAG, IN_UTF8 = 1 << 8, 1 << 9, 1 << 10, 1 << 15
 MISSING_INTEGER, MISSING_LENGTH = -(2**31), -1
+MISSING_INTEGER64 = -(2**63)
 MISSING_DOUBLE_BITS = 0x7FF00000000007A2
 LARGEST_EXACT_DOUBLE = 2**53
 SECONDS_A_DAY = 86_400
+FIRST_DAY, LAST_DAY = np.array(["0001-01-01", "9999-12-31"], "datetime64[D]").astype(int).tolist()
 # Big-endian; the format's version; and the R version 2.3.0 as both its writer and its oldest reader.
 HEADER = b"X\n" + struct.pack(">3i", 2, 0x020300, 0x020300)
 _pack = struct.Struct(">i").pack
@@ -30,7 +32,7 @@ def to_r(value: Any) -> bytes:
 
 
 def from_r(data: bytes) -> Any:
-    """The inverse, for the vectors, lists and data frames of `plain` in the R worker."""
+    """The inverse, for vectors, lists and data frames that R wrote with `serialize(version = 2)`."""
     return _Decoder(data).value()
 
 
@@ -180,9 +182,7 @@ class _Decoder:
         if code == CHARACTER:
             return np.array([self._item() for _ in range(length)], object)
         if code == DOUBLE:
-            bits = np.frombuffer(self._read(8 * length), ">u8")
-            # R's NA is a signalling NaN, on which NumPy's arithmetic would warn.
-            return np.where(bits == MISSING_DOUBLE_BITS, np.nan, bits.view(">f8"))
+            return np.frombuffer(self._read(8 * length), ">u8").astype(np.uint64).view(np.float64)
         cells = np.frombuffer(self._read(4 * length), ">i4")
         if (missing := cells == MISSING_INTEGER).any():
             return np.where(missing, np.nan, cells)
@@ -198,11 +198,20 @@ def _shaped(values: Any, attributes: dict[str, Any]) -> Any:
             item.item() if isinstance(item, np.ndarray) and item.shape == (1,) else item for item in values
         ]
         return dict(zip(names, items, strict=True)) if names is not None and all(names) else items
+    if "integer64" in classes:
+        # The package bit64 keeps each integer's bits in a double.
+        return pd.arrays.IntegerArray(values.view(np.int64), values.view(np.int64) == MISSING_INTEGER64)
+    if values.dtype.kind == "f":
+        # R's NA is a signalling NaN, on which NumPy's arithmetic would warn.
+        values[np.isnan(values)] = np.nan
     if "factor" in classes:
         codes = np.nan_to_num(values).astype(int) - 1
         return pd.Categorical.from_codes(codes, attributes["levels"], ordered="ordered" in classes)
     if "Date" in classes or "POSIXct" in classes:
-        return pd.to_datetime(values, unit="D" if "Date" in classes else "s")
+        # Microseconds reach the year 9999, which stands for "still followed". Inf says the same.
+        seconds = values * (SECONDS_A_DAY if "Date" in classes else 1)
+        seconds = np.clip(seconds, FIRST_DAY * SECONDS_A_DAY, LAST_DAY * SECONDS_A_DAY)
+        return pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"))
     if "dim" in attributes:
         return values.reshape(attributes["dim"], order="F")
     return values if names is None else pd.Series(values, names)

@@ -156,22 +156,27 @@ def test_the_forest_finds_a_u_shape_among_noise(monkeypatch):
     assert auc_without(monkeypatch, cohort, 80, "forest") < 0.7
 
 
-def test_the_linear_members_earn_their_places(monkeypatch):
+def gain(monkeypatch, cohort, charts, member):
+    """What `member` adds to the AUC of a pool without the Gaussian processes."""
+    with_it, without = (
+        auc_without(monkeypatch, cohort, charts, "supervised", "semi_supervised", *dropped)
+        for dropped in ([], [member])
+    )
+    return with_it - without
+
+
+def test_all_codes_earns_its_place_where_every_measure_adds_a_little(monkeypatch):
+    levels = np.random.default_rng(0).normal(size=(1200, 20))
+    assert gain(monkeypatch, table(levels @ np.linspace(1, 3, 20) > 0, levels, 2), 100, "all_codes") > 0.01
+
+
+def test_strongest_codes_earns_its_place_where_rare_codes_go_together(monkeypatch):
+    """Most of the phenotype's codes are in no reviewed chart, so only the other patients show them."""
     rng = np.random.default_rng(0)
-    # The state is the small difference of two measures that rise together, which neither shows alone.
-    levels = np.repeat(rng.normal(size=(600, 1)), 2, axis=0) + 0.2 * rng.normal(size=(1200, 12))
-    cohort, others = table(levels[:, 0] > levels[:, 1], levels, 2), ("supervised", "semi_supervised")
-    assert (
-        auc_without(monkeypatch, cohort, 100, *others)
-        > auc_without(monkeypatch, cohort, 100, *others, "all_codes") + 0.005
-    )
-    # Twelve weak codes go together, which the unlabelled patients show better than a few charts can.
-    state = np.repeat(rng.random(500) < 0.3, 4)
-    cohort = table(state, rng.poisson(0.1 + 0.25 * np.outer(state, np.arange(40) < 12)), 4)
-    assert (
-        auc_without(monkeypatch, cohort, 12, *others)
-        > auc_without(monkeypatch, cohort, 12, *others, "strongest_codes") + 0.005
-    )
+    state = np.repeat(np.arange(1000) % 3 == 0, 2)
+    effects = np.concatenate([[0.8], np.full(100, 0.02), np.zeros(50)])
+    cohort = table(state, rng.poisson(0.003 + np.outer(state, effects)), 2)
+    assert gain(monkeypatch, cohort, 9, "strongest_codes") > 0.002
 
 
 def test_the_gaussian_process_earns_its_place_where_noise_persists(draw_mgp, monkeypatch):

@@ -201,7 +201,7 @@ def test_many_charts_are_thinned_without_losing_a_rare_phenotype(monkeypatch):
     rng = np.random.default_rng(0)
     state = np.repeat(np.arange(1000) % 40 == 0, 3)
     cohort = table(state, rng.poisson(0.3 + np.outer(state, [1, 1, 1])), 3)
-    monkeypatch.setattr("samgep.model.members._training.MOST_ROWS", 450)
+    monkeypatch.setattr("samgep.model.members._training.ENOUGH_ROWS", 450)
     model = samgep.SAMGEP().fit(cohort)
     assert auc(model, cohort) > 0.95
     assert model.posterior(cohort).probability.mean() == pytest.approx(state.mean(), abs=0.008)

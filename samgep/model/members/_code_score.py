@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse.linalg import lsqr
 
 from samgep._arrays import Bools, Floats
 from samgep.model.members._fading import fading_means
@@ -16,6 +15,8 @@ from samgep.model.members._training import Candidate, Training
 
 # A profile's weight is this power of its z statistic, so that the few clearest outweigh the many others.
 SHARPNESS = 4
+# Profiles are standardised, which flatters rare codes, so `relevance` holds those back more than usual.
+PROFILE_CAUTION = 1.0
 # A code that the user names speaks for the patient as well as for the period.
 MAIN_WHOLE_RECORD = 0.4
 # In the ridge regression, the share of the labels' variance that the prior expects the variables to explain.
@@ -23,7 +24,7 @@ EXPLAINED = 0.5
 # A variable's part of that is this plus its squared z statistic, and three times as much if it rises with
 # the phenotype, as codes mostly do.
 LEAST_PART, LARGEST_Z, RISING_ODDS = 0.3, 8.0, 3.0
-RIDGE_STEPS = 25
+RIDGE_STEPS, RIDGE_TOLERANCE = 25, 1e-3
 # Scores are bounded softly at this many standard deviations, or a rare code would silence the other members.
 BOUND = 3.0
 
@@ -61,7 +62,7 @@ def fit_strongest_codes(training: Training) -> Candidate | None:
     if not training.reviewed.has_both_classes:
         return None
     reference, (now, past) = training.reference, training.once(_labelled_values)
-    z = relevance(training.labelled, reference.profiles(now + past), _groups(training), caution=1.0)
+    z = relevance(training.labelled, reference.profiles(now + past), _groups(training), PROFILE_CAUTION)
     z = z / (np.abs(z).max(axis=1, keepdims=True) + 1e-12)
     weights = np.column_stack([reference.weights(one) for one in np.sign(z) * np.abs(z) ** SHARPNESS])
     return _candidate(training, np.stack([weights, weights], axis=1))
@@ -73,25 +74,25 @@ def fit_all_codes(training: Training) -> Candidate | None:
         return None
     labelled, groups, unit = training.labelled, _groups(training), training.reference.unit.astype(np.float32)
     now, past = (values / unit for values in training.once(_labelled_values))
-    z = relevance(labelled, now + past, groups, caution=0.25)
+    z = relevance(labelled, now + past, groups)
     parts = (LEAST_PART + np.minimum(z**2, LARGEST_Z**2)) * np.where(z > 0, RISING_ODDS, 1)
     spreads = np.sqrt(parts * EXPLAINED / (parts @ (now.var(axis=0) + past.var(axis=0)) + 1e-12)[:, None])
     outcome = (labelled.labels - labelled.labels.mean()) / labelled.labels.std()
-    columns = news(
-        np.column_stack([now, past, outcome, np.ones(len(now))]).astype(np.float32), labelled.is_first
-    )
+    stacked = np.column_stack([now, past, outcome, np.ones(len(now))]).astype(np.float32)
+    columns = news(stacked, labelled.is_first)
+    fits = [_ridge(columns[rows], np.tile(spread, 2)) for rows, spread in zip(groups, spreads, strict=True)]
+    return _candidate(training, (np.reshape(fits, (len(fits), 2, -1)) / unit).T)
 
-    def ridge(rows: Bools, spread: Floats) -> Floats:
-        own, constant, spread = columns[rows, :-1], columns[rows, -1], np.tile(spread, 2).astype(np.float32)
-        own -= np.outer(constant, constant @ own / (constant @ constant))
-        design = (own[:, :-1] * spread).astype(float)
-        return (
-            lsqr(design, own[:, -1].astype(float), damp=1.0, iter_lim=RIDGE_STEPS, atol=1e-3, btol=1e-3)[0]
-            * spread
-        )
 
-    weights = np.array([ridge(*pair).reshape(2, -1) / unit for pair in zip(groups, spreads, strict=True)])
-    return _candidate(training, weights.T)
+def _ridge(columns: Floats, spreads: Floats) -> Floats:
+    """Slopes with prior standard deviations `spreads`. The last columns are the outcome and a constant."""
+    from scipy.sparse.linalg import lsqr
+
+    own, constant, spreads = columns[:, :-1], columns[:, -1], spreads.astype(np.float32)
+    own = own - np.outer(constant, constant @ own / (constant @ constant))
+    design, outcome = (own[:, :-1] * spreads).astype(float), own[:, -1].astype(float)
+    limits = {"iter_lim": RIDGE_STEPS, "atol": RIDGE_TOLERANCE, "btol": RIDGE_TOLERANCE}
+    return lsqr(design, outcome, damp=1.0, **limits)[0] * spreads
 
 
 def _groups(training: Training) -> Bools:

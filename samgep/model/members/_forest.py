@@ -26,7 +26,6 @@ LEAST_ODDS = 0.3
 # Time and utilization are few beside the features, so they are drawn this much more often.
 SETTING_ODDS = 2
 SETTINGS = ("log_time", "log_utilization")
-RELEVANCE_CAUTION = 0.25
 # Keeps the log odds of a unanimous vote finite.
 VOTE_FLOOR = 0.01
 
@@ -84,8 +83,9 @@ def fit_forest(training: Training) -> Candidate | None:
     reference, reviewed, rng = training.reference, training.reviewed, training.rng
     everything = Inputs(reference.components, np.arange(len(reference.unit)), reference.centre, PAST_DECAY)
     columns, variable = everything.of(reviewed)[reviewed.is_labelled], everything.variable_of_columns()
+    # `unit` is that of a recent value, which adds two such columns.
     scale = np.where(variable < 0, columns.std(axis=0) + 1e-12, reference.unit[variable] / 2)
-    odds = _odds(training, columns / scale.astype(np.float32), variable >= 0)
+    odds = _odds(training, np.divide(columns, scale.astype(np.float32)), variable >= 0)
     chosen = np.unique(variable[odds.any(axis=0) & (variable >= 0)])
     kept = np.isin(variable, chosen) | (variable < 0)
 
@@ -111,7 +111,7 @@ def _odds(training: Training, columns: Floats, screened: Bools) -> Floats:
     """Folds by columns. A column is relevant if the labels follow its value or its distance from the mean."""
     strength = np.maximum.reduce(
         [
-            np.abs(relevance(training.labelled, one, training.taught, RELEVANCE_CAUTION))
+            np.abs(relevance(training.labelled, one, training.taught))
             for one in (columns, np.abs(columns - columns.mean(axis=0)))
         ]
     )

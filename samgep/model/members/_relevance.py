@@ -9,9 +9,10 @@ from samgep.model.members._records import Records
 # A patient's rows say much the same, so each is taken less this share of a fading sum of the earlier ones.
 # That nearly whitens errors with a tenth of their variance between patients and three tenths in AR(1).
 REPEATED_SHARE, REPEATED_DECAY = 0.2, 0.68
+USUAL_CAUTION = 0.25
 
 
-def relevance(labelled: Records, columns: Floats, groups: Bools, caution: float) -> Floats:
+def relevance(labelled: Records, columns: Floats, groups: Bools, caution: float = USUAL_CAUTION) -> Floats:
     """The z statistic of each column's slope on the labels, as groups by columns.
 
     `groups` marks, as groups by rows, the patients that each statistic may use. `caution` times the columns'

@@ -15,8 +15,8 @@ from samgep.model.members._records import Records
 from samgep.model.members._reference import Reference
 
 FOLDS = 5
-# The members learn from at most so many reviewed rows, and so many rows times features.
-MOST_ROWS, MOST_CELLS = 30_000, 2**24
+# The members learn from this many reviewed rows or charts, whichever is more, within so many dense cells.
+ENOUGH_ROWS, ENOUGH_CHARTS, MOST_CELLS = 30_000, 200, 2**25
 # Without labels, the phenotype is taken to be as common as the main codes are, within these limits.
 ASSUMED_PREVALENCE = (0.005, 0.3)
 Result = TypeVar("Result")
@@ -53,8 +53,9 @@ class Training:
         records = self.records
         if not records.reviewed.any():
             return records.take(slice(0, records.offsets[1]))
-        reviewed, most = records.of_patients(records.reviewed), MOST_CELLS // records.counts.shape[1]
-        return _thinned(reviewed, min(MOST_ROWS, most), self.rng)
+        reviewed = records.of_patients(records.reviewed)
+        enough = max(ENOUGH_ROWS, ENOUGH_CHARTS * reviewed.n_rows // reviewed.n_patients)
+        return _thinned(reviewed, min(enough, MOST_CELLS // records.counts.shape[1]), self.rng)
 
     @cached_property
     def labelled(self) -> Records:

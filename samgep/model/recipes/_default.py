@@ -111,6 +111,7 @@ class Default:
 def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, float], alike: float) -> float:
     """The main codes' share: a half if they follow the labels as the learned score does, less if not."""
     reviewed = training.reviewed
+    # Without the design's weights: a draw that favours the main codes shows their false carriers best.
     weights = row_weights(reviewed, alike) / reviewed.weights
 
     def standardised(name: str) -> Floats:
@@ -118,7 +119,7 @@ def _trust(training: Training, fitted: dict[str, Candidate], shares: dict[str, f
         return scores.held_out / (scores.reference.std() + 1e-12)
 
     learned = sum(share * standardised(name) for name, share in shares.items())
-    columns = [np.nan_to_num(reviewed.labels), standardised(MAIN_CODES), learned]
+    columns = np.array([np.nan_to_num(reviewed.labels), standardised(MAIN_CODES), learned])
     covariance = np.cov(columns, aweights=weights, ddof=0)
     correlations = covariance[0, 1:] / np.sqrt(covariance[0, 0] * np.diag(covariance)[1:] + 1e-24)
     # The rarer of the two kinds of chart limits what the labels can say.

@@ -74,6 +74,8 @@ class Request:
                 if name in needed:
                     raise
                 failed[str(error)].append(name.replace("_", " "))
+        if "rate_regression" in tables and tables["rate_regression"].equals(tables.get("rate_ratio")):
+            del tables["rate_regression"]
         if not tables:
             raise InputError(next(iter(failed)))
         for reason, names in failed.items():

@@ -92,6 +92,8 @@ def command(
 
     if len(inputs) > 2:
         raise InputError(f"Give a model and a table, not {len(inputs)} files. Put a formula in quotes.")
+    if inputs[-1].suffix == ".samgep":
+        raise InputError(f"The cohort table comes last, after the model {inputs[-1]}.")
     table, review_log = inputs[-1], review_log or review.find(inputs[-1])
     outputs = Outputs(out, plot, forest, tables, report)
     outputs.check(*inputs, review_log)
@@ -138,7 +140,7 @@ def command(
         for name, part in estimates.items()
     }
     written = outputs.write(analysis, request, estimates, descriptions | shown)
-    print(f"{cohort}\n{analysis.describe()}")
+    print(f"{cohort.n_patients:,} patients. {analysis.describe()}")
     for part in (descriptions | shown).values():
         print(f"\n{part.attrs['description']}{_time_unit(part.attrs['unit']) if 'time' in part else ''}")
         review.print_table(part)

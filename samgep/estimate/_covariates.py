@@ -173,4 +173,7 @@ def as_list(names: Names) -> list[str]:
 
 def refuse_many_levels(names: list[str], levels: int) -> None:
     if levels > MOST_LEVELS:
-        raise InputError(f"{listed(names)} makes {levels:,} groups; at most {MOST_LEVELS} can be compared.")
+        raise InputError(
+            f"{listed(names)} makes {levels:,} groups; at most {MOST_LEVELS} can be compared. "
+            "Group its values, or adjust for it in a regression."
+        )

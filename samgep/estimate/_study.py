@@ -231,7 +231,8 @@ class Study:
         if worth is not None:
             raise InputError(
                 f"In {group.name}, {len(weights)} of {members.sum():,} charts were reviewed{worth}; "
-                f"an estimate needs at least {fewest}. Review more charts there."
+                f"an estimate needs at least {fewest}. Review more charts"
+                f"{' there, or make fewer groups' if group.values else ''}."
             )
         return reviewed, weights * (members.sum() / weights.sum()), complete
 

@@ -124,8 +124,10 @@ def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual
                 f"{times[-1]:g}. Times are in {follow_up.time_unit}."
             )
     elif (few := known < FEWEST_AT_RISK).any():
+        first = int(np.argmax(few))
+        advice = f"The last time with enough is {asked[first - 1]:g}" if first else "Review more charts"
         raise InputError(
-            f"In {sample.name}, {known[few][0]} reviewed charts are followed to time {asked[few][0]:g}, and "
-            f"an estimate at {times[-1]:g} needs at least {FEWEST_AT_RISK}. Choose an earlier time, or "
-            f"review more charts. Times are in {follow_up.time_unit}."
+            f"In {sample.name}, there is no estimate at time {times[-1]:g}: it needs {FEWEST_AT_RISK} reviewed "
+            f"charts all the way, and {known[first]} are followed to time {asked[first]:g}. {advice}. "
+            f"Times are in {follow_up.time_unit}."
         )

@@ -52,6 +52,8 @@ def test_every_output_agrees_with_the_library(run_cli, study, tmp_path):
 def test_a_crude_ratio_is_told_from_an_adjusted_one(run_cli, study):
     _, printed, _ = run_cli("estimate", *study[0], "--by", "arm", "--hazard-ratio", "arm + age")
     assert "Rate ratio, crude" in printed and "first event, adjusted: arm + age" in printed
+    _, printed, _ = run_cli("estimate", *study[0], "--by", "arm", "--rate-ratio", "arm")
+    assert printed.count("Rate ratio") == 1
 
 
 @pytest.mark.parametrize("name", ["tables.tex", "tables.csv"])
@@ -73,7 +75,7 @@ def test_only_its_own_tables_are_replaced(run_cli, study, tmp_path, name):
         ("--by arm --family binomial", "family must be one of"),
         ("--rate-ratio arm+weight", "no column 'weight'"),
         ("--reference treated", "as in arm=placebo"),
-        ("--times 6,365", "followed to time"),
+        ("--times 6,365", "The last time with enough is 12"),
         ("--forest forest.png", "no ratio to draw"),
     ],
 )

@@ -99,7 +99,11 @@ class RowFollowUp(FollowUp):
 
     def describe(self) -> list[str]:
         first = "are left out" if self.rules.exclude_prevalent else "count"
-        return [CLOCKS[self.clock], f"Events in a patient's first period {first}."]
+        return [
+            "The table keeps no exact dates or deaths, so each row is one period and any exit is censoring.",
+            CLOCKS[self.clock],
+            f"Events in a patient's first period {first}.",
+        ]
 
     def _leaves_out_episodes(self, outcome: Outcome) -> bool:
         return self.rules.exclude_episode_time and outcome in ("rate", "recurrences")

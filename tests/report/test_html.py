@@ -122,7 +122,7 @@ def test_a_model_without_labels_says_that_it_only_ranks(census, tmp_path):
     cohort = census.keep_labels([])
     write_report(samgep.SAMGEP(surrogate="G35").fit(cohort), cohort, tmp_path / "report.html", effects="arm")
     text = text_of(tmp_path / "report.html")
-    assert "only ranks, and is not validated" in text and "Multiple sclerosis" in text
+    assert "only ranks, and is not validated" in text and "in advance: G35 (Multiple sclerosis)" in text
     assert "AUC" not in text and "incidence" not in text
 
 

@@ -15,6 +15,7 @@ from samgep.report._paper_tables import interval, percent
 from samgep.report.page._parts import Chart, Scale, Table
 
 SHOWN_FEATURES = 15
+_LEAST_CONTRIBUTION = 0.0005  # less would print as 0.0%
 _SCORES = {
     "auc": ("AUC", "0.5 is chance, 1 is perfect"),
     "patient_auc": ("AUC by patient", "For ever having the phenotype"),
@@ -126,7 +127,7 @@ def main_features(summary: Summary, cohort: Cohort) -> list[Feature]:
         variance = pd.Series(counts.power(2).mean(axis=0) - counts.mean(axis=0) ** 2, cohort.features)
         squares = table["weight"] ** 2 * variance[table["feature"]].to_numpy()
         table = table.assign(contribution=squares / (squares.sum() or 1))
-    table = table[table["contribution"] > 0].nlargest(SHOWN_FEATURES, "contribution")
+    table = table[table["contribution"] >= _LEAST_CONTRIBUTION].nlargest(SHOWN_FEATURES, "contribution")
     recorded = cohort.counts[:, pd.Index(cohort.features).get_indexer(table["feature"])].tocoo()
     having = np.zeros((cohort.n_patients, len(table)), bool)
     having[cohort.row_patient[recorded.row], recorded.col] = True

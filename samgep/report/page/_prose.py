@@ -131,6 +131,11 @@ def methods(
             f"We counted {len(model.encoding_.features):,} features of their records in periods{period}, "
             "and estimated the probability of the phenotype in each by semi-supervised learning (SAMGEP)."
         )
+        if codes := [model.surrogate] if isinstance(model.surrogate, str) else model.surrogate:
+            named = (
+                f"{code} ({cohort.names[code]})" if code in cohort.names else str(code) for code in codes
+            )
+            sentences.append(f"Its main codes were named in advance: {', '.join(named)}.")
     if not n_charts(cohort)[0]:
         sentences.append("No charts were reviewed, so the model was not validated and only ranks periods.")
     elif not isinstance(basis := attempt(analysis.describe), Problem):

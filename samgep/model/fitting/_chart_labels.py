@@ -77,7 +77,9 @@ class ChartLabels:
         chance = placing.onsets() if self.onset else placing.relapses()
         highest = np.maximum.reduceat(chance * unplaced, charts.offsets[:-1])[charts.row_patient]
         labels = records.labels.copy()
-        labels[rows[unplaced]] = (chance >= np.minimum(highest, 0.5))[unplaced]
+        # An onset tends to be placed late, so the rows before it stay unknown and are not taught as controls.
+        other_rows = np.nan if self.onset else 0.0
+        labels[rows[unplaced]] = np.where(chance >= np.minimum(highest, 0.5), 1.0, other_rows)[unplaced]
         return replace(records, labels=labels)
 
     def _factor(self, case_rows: int) -> tuple[Floats, bool]:

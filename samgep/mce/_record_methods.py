@@ -1,9 +1,12 @@
 """Embeddings of windowed records: the paper's skip-gram and GloVe, and PMI-SVD."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from samgep._errors import seed_of
 from samgep._progress import track
 from samgep.embeddings import Embedding, pmi_of_pairs, project_on_eigenvectors
 from samgep.mce._kernels import TILE, shuffled_pieces, train_glove
@@ -43,7 +46,7 @@ def skip_gram(
     rng = np.random.default_rng(random_state)
     shuffle = partial(rng.permutation, len(records))
     windows = batches("skip-gram", shuffle, items=len(records), size=WINDOWS_AT_ONCE, epochs=epochs)
-    sequences = (
+    sequences: Iterator[Any] = (
         (*shuffled_pieces(records.members, records.offsets, batch, rng), left) for batch, left in windows
     )
     frequencies = np.bincount(records.members, minlength=len(records.concepts)).astype(np.float64)
@@ -110,4 +113,4 @@ def pmi_svd(records: Records, *, dimensions: int = 128, random_state: int | None
     """
     check_settings(dimensions)
     pmi = pmi_of_pairs(records.cooccurrence)
-    return Embedding(records.concepts, project_on_eigenvectors(pmi, dimensions, random_state))
+    return Embedding(records.concepts, project_on_eigenvectors(pmi, dimensions, seed_of(random_state)))

@@ -156,7 +156,7 @@ def solve_with_theta(problem: Problem) -> tuple[Solution, float]:
 
 
 def _gram(basis: Floats, weights: Floats) -> Floats:
-    return sum((basis[rows].T * weights[rows]) @ basis[rows] for rows in row_blocks(basis))
+    return np.asarray(sum((basis[rows].T * weights[rows]) @ basis[rows] for rows in row_blocks(basis)))
 
 
 def _start(problem: Problem) -> Floats:

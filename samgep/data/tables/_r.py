@@ -26,7 +26,7 @@ _DAY_CLASSES = {"Date", "dates", "yearmonth", "yearquarter", "yearweek"}  # base
 _LATIN1, _UTF8 = 1 << 2, 1 << 3
 _MISSING_INT64 = np.iinfo(np.int64).min
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ZONED_SECONDS = [datetime(*day, tzinfo=UTC).timestamp() for day in ((1, 1, 3), (9999, 12, 29))]
+_FIRST_ZONED, _LAST_ZONED = (datetime(*day, tzinfo=UTC).timestamp() for day in ((1, 1, 3), (9999, 12, 29)))
 _ZONE_STEP = 900  # clocks change only on a quarter of an hour
 
 
@@ -193,7 +193,7 @@ def _wall_clock(seconds: Floats, zone: str) -> pa.Array:
     # `as.POSIXct` makes a Date midnight in UTC, which is the day before anywhere to the west.
     if not zone and not (seconds[known] % DAY_SECONDS).any():
         return from_seconds(seconds)
-    instants = np.clip(np.where(known, seconds, 0), *_ZONED_SECONDS)
+    instants = np.clip(np.where(known, seconds, 0), _FIRST_ZONED, _LAST_ZONED)
     steps, positions = np.unique(instants // _ZONE_STEP * _ZONE_STEP, return_inverse=True)
     rules = _zone(zone)
     offsets = [(_EPOCH + timedelta(seconds=step)).astimezone(rules).utcoffset() for step in steps.tolist()]

@@ -212,7 +212,7 @@ class Cohort:
 
     def follow_up(self) -> pd.DataFrame:
         """Each `patient`'s `start` and `end`, as dates or in the table's numbers, and their `exit`."""
-        return follow_up_of(self, self._keys["time"].iloc[self._order])
+        return follow_up_of(self)
 
     def dates(self) -> Moments | None:
         """Each sorted row's date, if the table's times are dates."""

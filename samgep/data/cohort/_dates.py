@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from samgep.data.cohort._cohort import Cohort
 
 
-def follow_up_of(cohort: "Cohort", times: pd.Series) -> pd.DataFrame:
-    """`times` has each sorted row's time as the table gave it. An end is the last day that was followed."""
+def follow_up_of(cohort: "Cohort") -> pd.DataFrame:
+    """An end is the last day that was followed, or in a plain table the time of the last row."""
     first, last = cohort.offsets[:-1], cohort.offsets[1:] - 1
     if (observation := cohort.observation) is None:
-        start, end, died = times.array[first], times.array[last], np.zeros(cohort.n_patients, bool)
+        times = cohort.time if (dates := cohort.dates()) is None else dates
+        start, end, died = times[first], times[last], np.zeros(cohort.n_patients, bool)
     else:
         period, index = observation.period, observation.patients["index"].to_numpy()
         row_start, row_stop = observation.row_bounds()

@@ -1,6 +1,5 @@
 """The user's follow-up table: who was followed, from when to when, on what, and why it ended."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,15 +11,13 @@ from samgep.data.cohort import Period
 from samgep.data.events._database import patient_names
 from samgep.data.events._dropped import Dropped
 from samgep.data.events._redcap import merged_records
+from samgep.data.events._unused_columns import refuse_unread_follow_up
 from samgep.data.tables import MISSING, Reader, Source, fold
 
 EXITS = ("censored", "death")
 _START = ("start", "index_date", "start_date", "cohort_start_date")
 _END = ("end", "end_date", "cohort_end_date", "end_of_follow_up", "stop", "stop_date")
 _COHORT_ID = "cohort_definition_id"
-_ABOUT_EXITS = re.compile(
-    r"(.*_)?(death|died|dead|deceased|dod|vital_status)(_.*)?|.*exit_reason|reason_for_exit"
-)
 
 
 def listed_spans(
@@ -30,10 +27,14 @@ def listed_spans(
     optional_covariates: Sequence[str],
     exits: Mapping[Any, str],
     cohort_id: int | str | None,
+    unbounded: Sequence[str],
     period: Period,
     dropped: Dropped,
 ) -> tuple[str, pd.DataFrame]:
-    """The table's title, and its `patient`, `start`, `end`, `exit` ("" if blank) and covariates."""
+    """The table's title, and its `patient`, `start`, `end`, `exit` ("" if blank) and covariates.
+
+    `unbounded` has those of "start" and "end" that only the events could supply otherwise.
+    """
     optional: dict[Any, Any] = {_START: "time", _END: "time", "exit": "text", _COHORT_ID: "id"}
     if _COHORT_ID in covariates:
         del optional[_COHORT_ID]
@@ -43,11 +44,8 @@ def listed_spans(
         optional | dict.fromkeys(optional_covariates, "auto"),
     )
     dropped.add_named("follow-up columns", "not used", reader.unused)
-    if "exit" not in reader.kinds and (told := [n for n in reader.unused if _ABOUT_EXITS.fullmatch(fold(n))]):
-        raise InputError(
-            f"{reader.title} has column {told[0]!r}, but no column 'exit', so deaths would count as "
-            "censoring. Add 'exit', with death or censored for each patient, or remove that column."
-        )
+    lacking = [name for name in (*unbounded, "exit") if name not in reader.kinds]
+    refuse_unread_follow_up(source, patient, reader.unused, lacking, reader.title)
     spans = merged_records(reader, read_patient_rows(reader, period, ("start", "end")))
     if cohort_id is not None or _COHORT_ID not in covariates:
         spans = _one_cohort(spans, cohort_id, reader.title)

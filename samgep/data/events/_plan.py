@@ -89,6 +89,7 @@ class Plan:
         record = recorded_spans(records.events, period, "The events")
         if records.visits is not None:
             record = pd.concat([record, recorded_spans(records.visits, period, "The visits")])
+        window = study_window(self.start, self.end, period)
         known = pd.Index(record["patient"].unique())
         tabled = [name for name in self.covariates if name not in records.traits]
         if self.follow_up is not None:
@@ -100,6 +101,7 @@ class Plan:
                 traits,
                 self.exits or {},
                 self.cohort_id,
+                [name for name in ("start", "end") if name not in window and records.observed is None],
                 period,
                 self.dropped,
             )
@@ -114,7 +116,6 @@ class Plan:
             spans = records.observed[["patient", "start"]].assign(end=ends, exit="").dropna(subset="patient")
         else:
             spans = pd.DataFrame({"patient": known, "start": np.nan, "end": np.nan, "exit": ""})
-        window = study_window(self.start, self.end, period)
         settled = settle_spans(spans, record, records.observed, records.deaths, window, period, self.dropped)
         return FollowUp(*settled, period)
 

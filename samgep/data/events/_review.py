@@ -14,8 +14,10 @@ from samgep.data.events._database import patient_columns
 from samgep.data.events._dropped import Dropped, refuse_respelled
 from samgep.data.events._event_cohort import EventCohort
 from samgep.data.events._sheet import Sheet, read_sheet
+from samgep.data.events._sheet_follow_up import within_shown_follow_up
 from samgep.data.tables import Source
 
+_FEWEST_ASTRAY = 5
 AnyCohort = TypeVar("AnyCohort", bound=Cohort)
 
 
@@ -65,8 +67,9 @@ def refuse_unknown_phenotype(phenotype: str) -> None:
 
 def label_cohort(cohort: AnyCohort, sheet: Sheet, phenotype: str, dropped: Dropped) -> AnyCohort:
     """1 where an episode touches the period, and 0 elsewhere in the part of the chart that was read."""
-    rows = _of_the_cohort(cohort, sheet, dropped)
-    axis, patients = Axis(cohort), rows["patient"].to_numpy()
+    axis = Axis(cohort)
+    rows = within_shown_follow_up(_of_the_cohort(cohort, sheet, dropped), cohort, axis, sheet.title)
+    patients = rows["patient"].to_numpy()
     # A reviewed stretch written on one of a patient's rows holds for their other rows.
     charts = rows.groupby("patient")
     read_from = axis.place(
@@ -133,6 +136,11 @@ def _events(rows: pd.DataFrame, axis: Axis, onset: bool, dropped: Dropped) -> pd
         {"patient": "first", "from": "first", "to": "max", "at": "first"}
     )
     followed = axis.followed(*(events[name].to_numpy() for name in ("patient", "from", "to")))
+    if len(events) >= _FEWEST_ASTRAY and not followed.any():
+        raise InputError(
+            f"None of the {len(events):,} reviewed events lies within its patient's follow-up. Check that "
+            "the review sheet's ids, years and unit of time are the cohort's."
+        )
     dropped.add("reviewed events", "outside follow-up", (~followed).sum())
     return events[followed].reset_index(drop=True)
 

@@ -14,12 +14,13 @@ from samgep.data.events._dropped import Dropped
 from samgep.data.events._listed_spans import read_patient_rows, refuse_rows
 from samgep.data.events._redcap import with_form_status
 from samgep.data.events._reviewers import one_reading
-from samgep.data.events._sheet_columns import refuse_other_meanings
+from samgep.data.events._sheet_follow_up import SHOWN
+from samgep.data.events._unused_columns import NOTES, refuse_other_meanings
 from samgep.data.tables import Kind, Reader, Renamed, Source, fold
 
 _START = ("start", "date", "event_date", "start_date", "onset", "onset_date", "episode_start", "time")
 _END = ("end", "end_date", "episode_end", "stop", "stop_date")
-_TIMES = ("start", "end", "reviewed_from", "reviewed_to")
+_TIMES = ("start", "end", "reviewed_from", "reviewed_to", *SHOWN)
 _LOG = {
     "round": "integer",
     "probability": "number",
@@ -35,9 +36,9 @@ _COLUMNS: dict[Any, Any] = {
     ("reviewed", "read"): "number",
     ("event", "label", "ever"): "number",
     ("reviewer", "abstractor", "rater", "reviewed_by", "reviewer_id"): "text",
+    **dict.fromkeys(SHOWN, "time"),
     **_LOG,
 }
-_WRITTEN_FOR_THE_READER = ("follow_up_start", "follow_up_end")
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,13 @@ def read_sheet(
             "If one of them has the dates, name it as the review date."
         )
     rows = with_form_status(reader, read_patient_rows(reader, period, _TIMES))
-    harmless = {*map(fold, covariates), *_WRITTEN_FOR_THE_READER}
+    harmless = {*map(fold, covariates)}
     unused = [name for name in reader.unused if fold(name) not in harmless]
     refuse_other_meanings(source, patient, unused, rows["start"].notna(), title)
-    dropped.add_named("review columns", "not used", unused)
     log = _log(rows, title) if "probability" in rows else None
+    # A sheet that samgep wrote asks for notes, so they are no surprise.
+    surprising = [name for name in unused if log is None or not NOTES.fullmatch(fold(name))]
+    dropped.add_named("review columns", "not used", surprising)
     flags = rows.reindex(columns=["event", "reviewed"])
     # Without either column, having a row is the answer.
     answered = rows["start"].notna() | flags.notna().any(axis=1) | {*flags}.isdisjoint(rows)
@@ -95,6 +98,10 @@ def read_sheet(
     dropped.add_named(
         "charts", "listed, but not read", pd.Index(rows["patient"]).difference(rows["patient"][done])
     )
+    if not done.any():
+        raise InputError(
+            f"{title} has no reviewed patient: no row has a date, or an answer such as reviewed = yes."
+        )
     readings = [rows[name].astype(str) for name in ("patient", "reviewer") if name in rows]
     half_read = (flags["reviewed"] == 0) & done.groupby(readings, dropna=False).transform("any")
     refuse_rows(title, rows, half_read, "says that the chart was not read, but another row says that it was")

@@ -66,6 +66,19 @@ def test_the_part_that_was_read_is_exact_until_labels_go_beyond_it(cohort):
     assert days(read.with_labels(np.where(read.row_patient == 0, 0, np.nan))) == [[10, np.inf], whole, whole]
 
 
+def test_the_follow_up_that_a_sheet_shows_bounds_and_checks_its_reading():
+    spans = table("patient,start,end", "1,2020-01-01,2020-03-31", "2,2020-02-01,2020-04-30")
+    cohort = cohort_from_events(spans.assign(date="2020-03-01", code="A"), follow_up=spans)
+    sheet = spans.rename(columns={"start": "follow_up_start", "end": "follow_up_end"}).assign(date=None)
+    assert np.isinf(apply_review(cohort, sheet).timeline.read_stop).all()
+    shorter = apply_review(cohort, sheet.assign(follow_up_end="2020-02-15"))
+    assert marks(shorter, shorter.labels) == ["00?", "0??"]
+    with pytest.raises(InputError, match="another patient's follow-up"):
+        apply_review(cohort, sheet.assign(patient=[2, 1]))
+    with pytest.raises(InputError, match=r"row 2 \(patient 2\), has an event after the end"):
+        apply_review(cohort, sheet.assign(date=["2020-03-31", "2030-03-01"]))
+
+
 READINGS = ("1,ann,2020-02-03", "1,Bo,2020-02-03", "2,ann,", "2,bo,", "3,ann,2020-01-10", "3,bo,", "4,ann,")
 
 
@@ -131,6 +144,12 @@ def test_harmless_columns_are_only_reported(cohort):
         (table("patient,ever", "1,yes", "1,no"), "another row of that patient"),
         (table("patient,reviewed,date", "1,no,", "1,,2020-02-03"), "not read, but another row"),
         (table("patient,round,probability,date", "1,1,0.5,", "11,,,2020-02-03"), "'11', who was not drawn"),
+        (
+            table("patient,date", *(f"1,2010-02-0{day}" for day in range(1, 6))),
+            "None of the 5 reviewed events",
+        ),
+        (table("patient,date,notes", "1,,relapse on 12/02/2020"), "'notes', has dates"),
+        (table("patient,reviewed,date", "1,,"), "no row has a date, or an answer"),
         (table("patient,date", "1,1900-01-01"), "placeholder"),
     ],
 )

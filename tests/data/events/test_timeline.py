@@ -161,6 +161,12 @@ def test_an_event_with_a_placeholder_date_is_left_out(date):
     assert cohort.n_rows == 7 and "1 events: a placeholder date" in cohort.summary()
 
 
+def test_a_bound_is_not_inferred_beside_an_unread_column_of_dates():
+    with pytest.raises(InputError, match="'last_contact', but no column 'end'"):
+        build("1,2020-01-01,2020-06-01", header="patient,start,last_contact")
+    assert build("1,2020-01-01,1980-06-01", header="patient,start,birth_date").timeline.inferred
+
+
 def test_a_round_date_among_its_neighbours_is_real():
     assert cohort_from_events(table("patient,date,code", "1,1970-01-01,A", "1,1970-03-01,A")).n_rows == 3
 
@@ -188,6 +194,8 @@ def test_episodes_before_the_index_in_a_gap_and_overlapping():
         ("exit", ["2020-01-01,,death"], "a death with no end"),
         ("exit", ["2020-01-01,2020-02-01,death", "2020-02-02,2020-03-01,"], "follow-up goes on"),
         ("death_date", ["2020-01-01,2020-03-01,2020-03-01"], "'death_date', but no column 'exit'"),
+        ("reason", ["2020-01-01,2020-03-01,Died"], "'reason', but no column 'exit'"),
+        ("status", ["2020-01-01,2020-02-01,0", "2020-02-02,2020-03-01,1"], "'status', but no column 'exit'"),
         ("exit", ["2020-01-01,9999-12-31,"], "still followed.*study's end"),
         ("exit", ["2020-01-01,2099-12-31,"], "still followed"),
         ("exit", ["1900-01-01,2020-03-01,"], "start is a placeholder"),

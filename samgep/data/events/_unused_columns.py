@@ -1,7 +1,7 @@
-"""Columns of a review sheet that samgep does not read, and that might change what its rows mean."""
+"""Columns of a review sheet or follow-up table that are not read, and might change what its rows mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
@@ -39,6 +39,13 @@ _DENIES = (
     r"(ruled.?out|not.confirmed|unconfirmed|excluded?|rejected|pseudo.?relapse|not.a.relapse"
     r"|not.(yet.)?(read|reviewed)|unread|pending)\W*"
 )
+_ABOUT_EXITS = re.compile(
+    r"(.*_)?(death|died|dead|deceased|dod|vital_status)(_.*)?|.*exit_reason|reason_for_exit"
+)
+_STATUS = re.compile(r"status|censor.*")
+_DEAD = ("death", "died", "dead", "deceased")
+_NO_BOUND = re.compile(r".*(birth|dob|death|dod|updated|created).*")
+NOTES = re.compile(r".*(note|comment|remark).*")
 _YES, _NO = {"yes", "y", "true", "1"}, {"no", "n", "false", "0"}
 
 
@@ -49,6 +56,37 @@ def refuse_other_meanings(
 
     `dated` says, by row number, which rows have the date of an event.
     """
+    for name, cells in _filled_cells(source, patient, unused):
+        cells = cells[cells.index.isin(dated.index)]
+        if len(cells) and (problem := _problem(fold(name), cells, dated)):
+            raise InputError(f"{title}, column {name!r}, {problem}, then remove the column.")
+
+
+def refuse_unread_follow_up(
+    source: Source, patient: str, unused: Sequence[str], lacking: Collection[str], title: str
+) -> None:
+    """Stop where a column may be, under another name, one that is `lacking`: `start`, `end` or `exit`."""
+    for name, cells in _filled_cells(source, patient, unused if lacking else ()):
+        coded = (
+            _STATUS.fullmatch(fold(name))
+            and cells.str.fullmatch(r"\d|true|false").all()
+            and cells.nunique() > 1
+        )
+        if "exit" in lacking and (coded or _ABOUT_EXITS.fullmatch(fold(name)) or cells.isin(_DEAD).any()):
+            raise InputError(
+                f"{title} has column {name!r}, but no column 'exit', so deaths would count as censoring. "
+                "Add 'exit', with death or censored for each patient, or remove that column."
+            )
+        bounds = [repr(bound) for bound in ("start", "end") if bound in lacking]
+        if bounds and cells.str.fullmatch(_A_DATE).all() and not _NO_BOUND.fullmatch(fold(name)):
+            raise InputError(
+                f"{title} has dates in column {name!r}, but no column {' or '.join(bounds)}, so follow-up "
+                "would be guessed from the events. Rename that column, or remove it."
+            )
+
+
+def _filled_cells(source: Source, patient: str, unused: Sequence[str]) -> Iterator[tuple[str, pd.Series]]:
+    """Each column that is not empty, with its filled cells in lower case, by row number."""
     names = [
         name for name in unused if not fold(name).startswith("redcap_") and not name.endswith("_complete")
     ]
@@ -57,10 +95,9 @@ def refuse_other_meanings(
     reader = Reader(source, {patient_names(patient): "id"}, {}, others="auto")
     table = pd.concat(cells.to_pandas().set_axis(rows) for rows, cells in reader.chunks())
     for name in table.columns.intersection(names):
-        cells = table[name].reindex(dated.index).dropna().astype(str).str.strip()
-        cells = cells[~cells.isin(MISSING)].str.lower().str.removesuffix(".0")
-        if len(cells) and (problem := _problem(fold(name), cells, dated)):
-            raise InputError(f"{title}, column {name!r}, {problem}, then remove the column.")
+        cells = table[name].dropna().astype(str).str.strip()
+        if len(cells := cells[~cells.isin(MISSING)]):
+            yield name, cells.str.lower().str.removesuffix(".0")
 
 
 def _problem(name: str, cells: pd.Series, dated: pd.Series) -> str | None:
@@ -76,6 +113,8 @@ def _problem(name: str, cells: pd.Series, dated: pd.Series) -> str | None:
         return (
             "has more dates. If they are events of this phenotype, give each a row with its date in 'start'"
         )
+    if NOTES.fullmatch(name) and not dated.any() and cells.str.contains(_A_DATE).any():
+        return "has dates, and no row has one in 'start'. Put each event's date there"
     answers = values <= _YES | _NO
     if (
         answers

@@ -127,7 +127,7 @@ def _require_follow_up(sample: Sample, follow_up: FollowUp, times: Floats, usual
         first = int(np.argmax(few))
         advice = f"The last time with enough is {asked[first - 1]:g}" if first else "Review more charts"
         raise InputError(
-            f"In {sample.name}, there is no estimate at time {times[-1]:g}: it needs {FEWEST_AT_RISK} reviewed "
-            f"charts all the way, and {known[first]} are followed to time {asked[first]:g}. {advice}. "
-            f"Times are in {follow_up.time_unit}."
+            f"In {sample.name}, there is no estimate at time {times[-1]:g}: it needs {FEWEST_AT_RISK} "
+            f"reviewed charts all the way, and {known[first]} are followed to time {asked[first]:g}. "
+            f"{advice}. Times are in {follow_up.time_unit}."
         )

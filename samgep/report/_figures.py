@@ -59,6 +59,6 @@ def save_figure(figure: Figure, path: StrPath) -> None:
     try:
         with atomic_path(path) as scratch:
             field = _MAKER_FIELDS.get(scratch.suffix.lower())
-            figure.savefig(scratch, dpi=130, **({"metadata": {field: MAKER}} if field else {}))
+            figure.savefig(scratch, dpi=130, metadata={field: MAKER} if field else None)
     finally:
         plt.close(figure)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from samgep.data.cohort._periods import DAY, midnight
+from samgep.data.cohort._periods import DAY, Moments, midnight
 
 if TYPE_CHECKING:
     from samgep.data.cohort._cohort import Cohort
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 def follow_up_of(cohort: "Cohort") -> pd.DataFrame:
     """An end is the last day that was followed, or in a plain table the time of the last row."""
     first, last = cohort.offsets[:-1], cohort.offsets[1:] - 1
+    start: Moments
+    end: Moments
     if (observation := cohort.observation) is None:
         times = cohort.time if (dates := cohort.dates()) is None else dates
         start, end, died = times[first], times[last], np.zeros(cohort.n_patients, bool)

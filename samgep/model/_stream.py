@@ -62,7 +62,8 @@ class _Scorer:
             if self.request.given_labels:
                 raise
         # Labels only help to recognise the training patients, so unusable ones must not stop a prediction.
-        return read(**{**self.columns, "label": None})
+        others = {role: name for role, name in self.columns.items() if role != "label"}
+        return read(label=None, **others)
 
     def score(self, job: tuple[int, Source]) -> tuple[int, pa.Table, Findings]:
         number, block = job

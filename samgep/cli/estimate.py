@@ -30,10 +30,10 @@ def command(
         list[str] | None, _option(WHAT, "A covariate to estimate within. Repeat it for more.")
     ] = None,
     adjust: Annotated[
-        str | None, _option(WHAT, "Compare the --by groups adjusted for these terms: 'age + sex'.")
+        list[str] | None, _option(WHAT, "Compare the --by groups adjusted for these terms: 'age + sex'.")
     ] = None,
     times: Annotated[
-        str | None, _option(WHAT, "Times in periods for curves, risks and restricted means: 12,24.")
+        list[str] | None, _option(WHAT, "Times in periods for curves, risks and restricted means: 12,24.")
     ] = None,
     hazard_ratio: Annotated[
         list[str] | None, _option(WHAT, "A Cox model's formula, or a covariate. Repeat it for more.")
@@ -71,7 +71,9 @@ def command(
     treatment_weights: Annotated[
         str | None, _option(WEIGHTS, "A model of the arm: 'arm ~ age + sex'.")
     ] = None,
-    censoring_weights: Annotated[str | None, _option(WEIGHTS, "A model of censoring: 'age + sex'.")] = None,
+    censoring_weights: Annotated[
+        list[str] | None, _option(WEIGHTS, "A model of censoring: 'age + sex'.")
+    ] = None,
     out: Annotated[
         Path | None, _option(FILES, "One table of all the estimates, whole curves included.")
     ] = None,
@@ -99,8 +101,8 @@ def command(
     outputs.check(*inputs, review_log)
     request = Request(
         by=by or [],
-        adjust=adjust,
-        times=None if times is None else times.split(","),
+        adjust=" + ".join(adjust or ()) or None,
+        times=",".join(times).split(",") if times else None,
         hazard_terms=hazard_ratio or [],
         events=events,
         competing=competing,
@@ -113,7 +115,8 @@ def command(
         compare=compare,
     )
     levels = dict(_level(text) for text in reference or [])
-    formulas = [weights, *(treatment_weights or "").split("~"), censoring_weights, *levels]
+    censoring = " + ".join(censoring_weights or ()) or None
+    formulas = [weights, *(treatment_weights or "").split("~"), censoring, *levels]
     source = review.load_source(inputs[0], patient, time) if len(inputs) == 2 else None
     names = request.covariates_in(table, formulas)
     cohort = review.read_for(source, table, (patient, time, label, utilization), names)
@@ -130,7 +133,7 @@ def command(
         reference=levels,
         weights=weights,
         treatment_weights=treatment_weights,
-        censoring_weights=censoring_weights,
+        censoring_weights=censoring,
         **settings,
     )
     estimates = request.estimates(analysis)

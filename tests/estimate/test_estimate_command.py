@@ -83,3 +83,10 @@ def test_mistakes_are_named(run_cli, study, tmp_path, monkeypatch, options, mess
     monkeypatch.chdir(tmp_path)
     status, _, error = run_cli("estimate", *study[0], *options.split(), "--out", "estimates.csv")
     assert status == 1 and message in error and not list(tmp_path.iterdir())
+
+
+def test_repeated_options_add_up(run_cli, study):
+    files, _ = study
+    once = run_cli("estimate", *files, "--by", "arm", "--adjust", "age + I(age^2)", "--times", "3,6")
+    repeated = "--adjust age --adjust I(age^2) --times 3 --times 6"
+    assert once[0] == 0 and run_cli("estimate", *files, "--by", "arm", *repeated.split())[:2] == once[:2]

@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass
 
 import pandas as pd
 
+from samgep._errors import listed
 from samgep.model.fitted import Fitted, Size
 
 SHOWN_FEATURES = 10
@@ -96,6 +97,11 @@ def _description(fitted: Fitted) -> str:
         lines.append(f"Recalibrated, and scored, at a new site: {_charts(fitted.site.size)}")
     if not fitted.validated:
         lines.append(NOT_VALIDATED)
+    if fitted.unused_covariates:
+        lines.append(
+            f"The model leaves out covariate {listed(fitted.unused_covariates)}: "
+            "it takes no ids, dates or long lists of categories."
+        )
     if fitted.encoding.derives_utilization:
         so_far = " so far" if fitted.encoding.running else ""
         lines.append(f"Utilization is each patient's mean total count per period{so_far}.")

@@ -1,5 +1,6 @@
 """Predictions know whose labels made them, and the model keeps nothing that says who those patients are."""
 
+import re
 import zipfile
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 import samgep
-from samgep import Cohort, InputError
+from samgep import Cohort
 
 
 @pytest.fixture(scope="module")
@@ -57,18 +58,20 @@ def test_in_sample_predictions_are_not_scored_as_accuracy(run_cli, saved, train,
     assert status == 1 and "auc" not in output.lower() and "held" in error
 
 
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        (lambda ids: "MRN" + ids.astype(str), "looks like an id"),
-        (lambda ids: pd.Timestamp("1950-03-04") + pd.to_timedelta(ids % 9, "D"), "looks like a date"),
-        (lambda ids: "04/03/195" + (ids % 9).astype(str), "looks like a date"),
-    ],
-)
-def test_a_covariate_that_would_put_ids_or_dates_in_the_file_is_refused(train, values, message):
-    train = train[train["patient"] <= 25]
-    with pytest.raises(InputError, match=f"'extra' {message}"):
-        samgep.SAMGEP().fit(Cohort(train.assign(extra=values(train["patient"])), covariates=["extra"]))
+def test_ids_dates_and_long_lists_of_categories_stay_out_of_the_model(train, test, tmp_path):
+    ids = train["patient"]
+    extra = {
+        "mrn": "MRN" + ids.astype(str),
+        "born": pd.Timestamp("1950-03-04") + pd.to_timedelta(ids % 9, "D"),
+        "seen": "04/03/195" + (ids % 9).astype(str),
+        "site": "clinic " + (ids % 40).astype(str),
+    }
+    samgep.SAMGEP().fit(Cohort(train.assign(**extra), covariates=list(extra))).save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert not re.search("MRN|1950-|/195|clinic", archive.read("model.json").decode())
+    model = samgep.load(tmp_path / "model")
+    assert "leaves out covariate 'mrn', 'born', 'seen', 'site'" in model.summary().description
+    assert model.predict(Cohort(test)).equals(samgep.SAMGEP().fit(Cohort(train)).predict(Cohort(test)))
 
 
 def test_a_record_number_named_as_a_feature_leaves_none_of_its_values(train, tmp_path):

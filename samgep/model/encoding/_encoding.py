@@ -17,7 +17,6 @@ from samgep.model.encoding._clock import Clock
 from samgep.model.encoding._measures import Measures
 from samgep.model.members import Records
 
-MAX_LEVELS = 30
 # In multiples of the geometric mean of a feature's non-zero log counts.
 CEILING = 2.5
 # A column of counts may hold one fraction, or this share of them: an imputed value, or half a visit.
@@ -43,10 +42,6 @@ class Covariate:
                 return cls(str(column.name), (), 0.0, 1.0)
             return cls(str(column.name), (), float(values.mean()), float(values.std()) or 1.0)
         levels = Categories.fit(column).levels
-        if len(levels) > MAX_LEVELS:
-            raise InputError(
-                f"Covariate {column.name!r} has {len(levels)} categories; at most {MAX_LEVELS} are allowed."
-            )
         return cls(str(column.name), levels, 0.0, 1.0)
 
     @property

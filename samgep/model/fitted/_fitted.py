@@ -94,6 +94,7 @@ class Fitted:
         seen: What recognises the reviewed patients. Format 1 does not have it.
         site: Where the model was recalibrated, if it was.
         period: That of the training cohort, if it was built from events.
+        unused_covariates: The training cohort's covariates that the model leaves out.
     """
 
     published: bool
@@ -111,6 +112,7 @@ class Fitted:
     seen: Seen | None = None
     site: Site | None = None
     period: PeriodLength | None = None
+    unused_covariates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # These may come from a file, and compiled loops check no bounds.

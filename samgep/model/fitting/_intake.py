@@ -10,23 +10,27 @@ from samgep.model.fitted import check_cohort
 from samgep.sampling import Design
 
 MAX_FEATURES = 5_000
+MAX_LEVELS = 30
 DATE = r"\d{4}-\d\d-\d\d|\d\d?[/.-]\d\d?[/.-]\d{4}"
 # Even a tiny cohort may have this many categories without their being ids.
 FEW_LEVELS = 5
 
 
-def refuse_identifying_covariates(cohort: Cohort) -> None:
-    """A category's levels go into the model file."""
-    for name, column in cohort.baseline.items():
-        if column.dtype.kind in "biuf":
-            continue
+def unusable_covariates(cohort: Cohort) -> tuple[str, ...]:
+    """Categories too many to learn from, and ids and dates, whose levels would go into the model file.
+
+    The model leaves them out. They stay in the cohort, where estimates can group or stratify by them.
+    """
+    most = min(MAX_LEVELS, max(cohort.n_patients / 2, FEW_LEVELS))
+
+    def unusable(column: pd.Series) -> bool:
         levels = pd.Series(column.unique()).astype(str)
-        dates = column.dtype.kind == "M" or levels.str.match(DATE).all()
-        if dates or len(levels) > max(cohort.n_patients / 2, FEW_LEVELS):
-            raise InputError(
-                f"Covariate {name!r} looks like {'a date' if dates else 'an id'}, and its values would be "
-                "stored in the model. Leave it out, or give a number such as the age in its place."
-            )
+        return len(levels) > most or column.dtype.kind == "M" or levels.str.match(DATE).all()
+
+    baseline = cohort.baseline
+    return tuple(
+        name for name in baseline if baseline[name].dtype.kind not in "biuf" and unusable(baseline[name])
+    )
 
 
 def sampled_patients(cohort: Cohort, reviewed: Bools, most_rows: int, seed: int) -> Bools:

@@ -31,8 +31,8 @@ from samgep.model.fitting._chart_labels import ChartLabels, chart_answers, last_
 from samgep.model.fitting._intake import (
     chart_weights,
     check_size,
-    refuse_identifying_covariates,
     sampled_patients,
+    unusable_covariates,
 )
 from samgep.model.fitting._labels import require_both_classes, row_labels
 from samgep.model.fitting._method import Method
@@ -81,13 +81,12 @@ class Study:
         seed = fitted.drawn_seed if fitted and method.random_state is None else seed_of(method.random_state)
         design = review_design(cohort, review_log)
         if fitted is None:
-            refuse_identifying_covariates(cohort)
             design.check_features()
         sampled = sampled_patients(cohort, design.read, method._unlabelled_rows, seed)
         sample = cohort if sampled.all() else cohort.select(cohort.patients[sampled])
         sample = fitted.codes.aligned(sample, allow_absent_codes) if fitted else sample
         with serial_blas():
-            encoding = fitted.encoding if fitted else method._encoding(cohort)
+            encoding = fitted.encoding if fitted else method._encoding(_without_unusable_covariates(cohort))
             problem = method._problem(encoding, fitted.vectors if fitted else method._vectors(sample))
             records = encoding.encode(sample)
         weights = chart_weights(design)[sampled]
@@ -162,6 +161,7 @@ class Study:
             columns={role: str(name) for role, name in self.cohort.columns.items() if name},
             usage=Usage.of(self.records),
             seen=self.seen(),
+            unused_covariates=unusable_covariates(self.cohort),
             period=PeriodLength.of(self.cohort),
         )
 
@@ -239,3 +239,7 @@ class Study:
             require_both_classes(self.records.labels)
         posterior = refits.posterior(self.records.of_patients(reviewed), self.fold[reviewed], member)
         return prediction_table(self._reviewed, posterior.outputs)
+
+
+def _without_unusable_covariates(cohort: Cohort) -> Cohort:
+    return cohort.replaced(baseline=cohort.baseline.drop(columns=list(unusable_covariates(cohort))))

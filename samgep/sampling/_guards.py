@@ -104,7 +104,8 @@ def refuse_selected_group(charts: Charts, traits: pd.DataFrame, members: Bools, 
 def refuse_cases_only(charts: Charts, expected_share: float | None) -> None:
     """This needs no good model: even one fitted to cases alone expects some patients to have no event."""
     reviewed = charts.weights > 0
-    as_drawn = charts.rounds and not any(each.unread or each.number == 0 for each in charts.rounds)
+    # A round that was read in full, and has only cases too, shows that nearly every patient is one.
+    as_drawn = any(each.stands_for_others and each.number > 0 and not each.unread for each in charts.rounds)
     share = PRESUMED_SHARE if expected_share is None else expected_share
     if (
         share ** reviewed.sum() < FALSE_ALARM_OF_CASES_ONLY
@@ -116,7 +117,8 @@ def refuse_cases_only(charts: Charts, expected_share: float | None) -> None:
             evidence = f"though the predictions expect one in {expected_share:.0%} of patients"
         raise InputError(
             f"All {reviewed.sum():,} reviewed charts have an event, {evidence}, so they are not a random "
-            f"sample. {LIST_EVERY_CHART}"
+            f"sample. {LIST_EVERY_CHART} If they truly are a random sample, give a review log of just these "
+            "patients, with their probability of review."
         )
 
 

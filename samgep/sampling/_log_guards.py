@@ -59,7 +59,8 @@ def refuse_skipping(charts: Charts) -> None:
                 f"its other {each.unread:,} have no labels, so the charts that were read are not a "
                 f"random sample. {LIST_EVERY_CHART}"
             )
-        if each.sketched and each.passed_over > max(MANY_SKIPPED, each.read.sum()):
+        most = each.passed_over > max(MANY_SKIPPED, each.read.sum())
+        if most and each.sketched and not each.read_in_id_order:
             raise InputError(
                 f"In review round {each.number}, {each.passed_over:,} charts were passed over and only "
                 f"{each.read.sum():,} read, so those may not be a random sample. Read the round from the top "

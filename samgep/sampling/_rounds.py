@@ -45,6 +45,14 @@ class Round:
         return int((~self.read[: np.flatnonzero(self.read).max(initial=0)]).sum())
 
     @property
+    def read_in_id_order(self) -> bool:
+        """As when the sheet was sorted by patient, and the reader stopped early."""
+        return bool(
+            self.positions[self.read].max(initial=-1)
+            < self.positions[~self.read].min(initial=self.frame_size)
+        )
+
+    @property
     def skipped(self) -> int:
         """Those, and the charts whose rows were deleted, since their place in the order is lost."""
         return self.passed_over + self.drawn - len(self.read)

@@ -38,6 +38,14 @@ def test_cases_only_are_refused_without_predictions_too(study, read):
         Analysis(None, read(frame, cases_of(frame)[:15])).cumulative_incidence()
 
 
+def test_a_finished_round_may_hold_only_cases(study, read):
+    frame, table = study(signal=0.0)
+    frame["label"] = (frame["time"] == 2) * 1.0
+    log = next_charts(read(frame), 30)
+    log = next_charts(read(frame, log["patient"]), 30, review_log=log)
+    check(read(frame, log["patient"][:45]), log, table)
+
+
 def test_drawn_charts_that_are_left_unread_selectively(study, read):
     frame, table = study()
     log = next_charts(read(frame), 150)
@@ -51,6 +59,7 @@ def test_drawn_charts_that_are_left_unread_selectively(study, read):
         with pytest.raises(InputError, match=message):
             check(read(frame, log["patient"][chosen]), log, table)
     check(read(frame, log["patient"].sample(frac=0.6, random_state=0)), log, table)
+    check(read(frame, log["patient"].nsmallest(50)), log, table)
 
 
 @pytest.mark.parametrize(

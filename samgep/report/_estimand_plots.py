@@ -49,7 +49,8 @@ def plot_zip(
                 ax.sharex(first)
             coverage = _draw_zip(ax, fits[(fits["scenario"] == scenario) & (fits["method"] == method)])
             ax.axhline(100 * _nominal(results, "coverage"), color=TRUTH, linestyle="--", linewidth=0.8)
-            ax.set_title(plain(f"{scenario}\n{method}: {coverage}"), fontsize="small")
+            heading = f"{scenario}\n" if len(names) > 1 else ""
+            ax.set_title(plain(f"{heading}{method}: {coverage}"), fontsize="small")
     figure.supxlabel(plain(f"Interval for {estimand}, less the truth"), fontsize="medium")
     return figure
 

@@ -23,7 +23,7 @@ from samgep.report._estimand_plots import (
 from samgep.report._figures import HEADLINE_METRICS, colour, panels, plain, save_figure
 from samgep.simulations import TITLES, GridResults
 
-MARKERS = "osD^vPX*<>h"
+MARKERS = "osD^vPX*<>hpd8"
 PLOTTED_ESTIMANDS, MOST_PLANNED_DESIGNS, LONGEST_NAME = 3, 8, 60
 
 

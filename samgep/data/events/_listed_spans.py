@@ -101,7 +101,7 @@ def _exits(spans: pd.DataFrame, declared: Mapping[Any, str], title: str) -> pd.S
             spans,
             exits.isna(),
             f"has an exit that is not 'death' or 'censored'. Declare each of {listed(unknown)} as one of "
-            f"those: exits={{{unknown[0]!r}: 'censored'}}, or --exit '{unknown[0]}=censored'",
+            "those, as in exits={'transplant': 'death', 'moved': 'censored'} or --exit transplant=death",
         )
     refuse_rows(title, spans, (exits == "death") & spans["end"].isna(), "is a death with no end")
     # A patient's exit is often repeated on all of their rows; the last one counts.

@@ -7,6 +7,7 @@ The peers only load or store the cells. samgep also checks them, and builds the 
 
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -53,9 +54,11 @@ def main(n_rows: int) -> None:
                 lambda: pyarrow.parquet.write_table(pa.table(predictions), binary),
             ),
         }
-        print("| seconds | samgep | pandas | pyarrow |\n|---|---|---|---|")
+        print("| CPU seconds | samgep | pandas | pyarrow |\n|---|---|---|---|")
         for name, calls in tasks.items():
-            seconds = (min(timeit.repeat(call, number=1, repeat=REPEATS)) for call in calls)
+            seconds = (
+                min(timeit.repeat(call, timer=time.process_time, number=1, repeat=REPEATS)) for call in calls
+            )
             print(f"| {name} | {' | '.join(f'{value:.2f}' for value in seconds)} |")
 
 

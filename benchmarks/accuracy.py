@@ -104,8 +104,13 @@ def ablations(draw: Draw) -> Predictions:
     no_em["supervised"] = replace(no_em["supervised"], fit=members["supervised"].fit)
     changes = {f"no {name}": (_default, "MEMBERS", without[name]) for name in members if members[name].claim}
     changes |= {
+        "neither linear member": (
+            _default,
+            "MEMBERS",
+            {name: members[name] for name in members if "codes" not in name},
+        ),
         "no EM": (_default, "MEMBERS", no_em),
-        "no smoothing": (_fit_link, "NEAR_WEIGHT", 0.0),
+        "no neighbouring rows": (_fit_link, "NEAR_WEIGHT", 0.0),
         "no learned weights": (_fit_link, "SCORING_STEPS", 0),
         "no screening": (_forest, "_odds", lambda training, columns, _: np.ones((5, columns.shape[1]))),
     }
@@ -200,8 +205,9 @@ def main() -> None:
     elif study == "record-end":
         print(record_end(draws(read(LEAKY, *REAL), [50], orders)).round(3))
     elif study == "ablation":
-        auc = scored(draws(read(*REAL, SIMULATED) | shapes(), [50], orders), ablations)["auc"]
-        print(auc.droplevel("charts").T.round(3).to_string())
+        auc = scored(draws(read(*REAL, SIMULATED) | shapes(), [20, 50], orders), ablations)["auc"]
+        kinds = dict.fromkeys(REAL, "real") | dict.fromkeys(SHAPES, "shapes")
+        print(auc.round(3).to_string(), auc.rename(kinds).groupby(level=[0, 1]).mean().T.round(4), sep="\n\n")
     else:
         show(scored(draws(read(*REAL, SIMULATED), [50], orders), published))
 

@@ -112,7 +112,11 @@ def ablations(draw: Draw) -> Predictions:
         "no EM": (_default, "MEMBERS", no_em),
         "no neighbouring rows": (_fit_link, "NEAR_WEIGHT", 0.0),
         "no learned weights": (_fit_link, "SCORING_STEPS", 0),
-        "no screening": (_forest, "_odds", lambda training, columns, _: np.ones((5, columns.shape[1]))),
+        "no screening": (
+            _forest,
+            "_odds",
+            lambda training, columns, _: np.ones((len(training.taught), columns.shape[1])),
+        ),
     }
     for name, change in changes.items():
         with patch.object(*change):

@@ -1,4 +1,5 @@
 \name{estimates}
+\alias{estimates}
 \alias{cumulative_incidence}
 \alias{mean_episodes}
 \alias{restricted_mean}

@@ -118,8 +118,12 @@ def write_script(
     It needs neither R nor rpy2. The files hold patients' rows, with ids replaced by serial numbers.
 
     Args:
-        model: As for `compare`, as are `cohort`, `terms`, `by` and `times`.
+        model: A fit, a model or an `Analysis`, as for `compare`.
+        cohort: For a model: the cohort that it was fitted on.
         folder: A new or empty folder, or one that this function wrote.
+        terms: For an Analysis: the covariates of its ratios.
+        by: For an Analysis: the groups of its curves and rates.
+        times: For an Analysis: the times of its curves.
 
     Returns:
         The script's path.

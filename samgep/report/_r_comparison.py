@@ -11,7 +11,15 @@ LIMITS = (1e-8, 1e4)
 
 
 def plot_r_comparison(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
-    """A line of points for each regression in a table from `samgep.r.compare`; left of 1 is agreement."""
+    """A line of points for each regression; left of 1 is agreement.
+
+    Args:
+        table: From `samgep.r.compare`.
+        ax: The axes to draw on; by default, new ones.
+
+    Returns:
+        The figure.
+    """
     line, blocks = pd.factorize((table["member"] + " " + table["block"]).str.strip())
     figure, ax = panel(ax, (7.0, 1.5 + 0.22 * len(blocks)))
     share = (table["difference"].abs() / table["tolerance"]).where(table["difference"] != 0, 0)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -126,7 +127,8 @@ class _Table:
 
     def read(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
         columns = {self.names[position]: use for position, use in uses.items()}
-        for rows, cells in numbered((batch.columns for batch in self._batches(columns)), self._first_row):
+        batches = _read_ahead(self._batches(columns))
+        for rows, cells in numbered((batch.columns for batch in batches), self._first_row):
             yield rows, [self._restored(*column) for column in zip(columns, cells, strict=True)]
 
     def _restored(self, name: str, cells: pa.Array) -> pa.Array:
@@ -187,6 +189,15 @@ class _Table:
             else:
                 mixed[name] = pa.string()
         return mixed
+
+
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Another core decodes the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def group_starts(file: "pa.parquet.ParquetFile") -> Ints:

@@ -1,5 +1,6 @@
 """A Parquet table cut into blocks that can be read apart, even on other machines."""
 
+import math
 import os
 from dataclasses import replace
 from itertools import pairwise
@@ -13,8 +14,10 @@ from samgep._files import StrPath
 from samgep.data.tables._parquet import Block, group_starts, opened, parquet_parts
 from samgep.data.tables._reader import Reader
 
-# A block that starts within a row group decodes the rows before it too, so only very long groups are cut.
-_LONGEST_GROUP = 1 << 20
+# A block that starts within a row group decodes the rows before it too, so a group is cut into only a few,
+# which keep several cores busy, unless they would be too long to hold.
+_CUTS_OF_A_GROUP = 4
+_SHORTEST_CUT, _LONGEST_CUT = 1 << 17, 1 << 20
 
 
 def parquet_blocks(path: StrPath, key: str, rows: int) -> list[Block]:
@@ -34,9 +37,9 @@ def parquet_blocks(path: StrPath, key: str, rows: int) -> list[Block]:
         with opened(part) as file:
             starts = (part_starts[-1] + group_starts(file)).tolist()
         part_starts.append(starts[-1])
-        cheap_starts += [
-            row for group in pairwise(starts) for row in range(*group, max(rows, _LONGEST_GROUP))
-        ]
+        for start, stop in pairwise(starts):
+            step = max(rows, _SHORTEST_CUT, min(_LONGEST_CUT, math.ceil((stop - start) / _CUTS_OF_A_GROUP)))
+            cheap_starts += range(start, stop, step)
     bounds = [0]
     for start in cheap_starts:
         if start >= bounds[-1] + max(rows, 1) and len(cuts) and start <= cuts[-1]:

@@ -32,7 +32,8 @@ def parquet_blocks(path: StrPath, key: str, rows: int) -> list[Block]:
         Sources for `read_table`, in order. There is only one if the ids are mixed throughout.
     """
     cuts = _possible_cuts(path, key)
-    parts, part_starts, cheap_starts = parquet_parts(os.path.abspath(path)), [0], []
+    parts, part_starts = parquet_parts(os.path.abspath(path)), [0]
+    cheap_starts: list[int] = []
     for part in parts:
         with opened(part) as file:
             starts = (part_starts[-1] + group_starts(file)).tolist()

@@ -8,6 +8,7 @@ a session that has made the calls before it; R's first call also starts Python.
 """
 
 import argparse
+import compileall
 import os
 import shlex
 import shutil
@@ -105,6 +106,8 @@ class Side:
     def __init__(self, checkout: Path, folder: Path) -> None:
         self.checkout, self.folder = checkout, folder
         folder.mkdir()
+        # As installing does, whether or not this Python writes bytecode.
+        compileall.compile_dir(checkout / "samgep", quiet=1)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = os.environ | {"PYTHONPATH": str(checkout), "PATH": path}
 

@@ -29,17 +29,20 @@ from samgep.model.recipes._default import MEMBERS
 
 PATIENTS, ROWS, PAIRS, SHARPNESS, PENALTY = 500, 6_000, 1_500, 7.0, 3e-4
 NAMES, OWN = [*MEMBERS, *SHARED_TERMS], len(MEMBERS)
+MAIN = NAMES.index("main_codes")
 # Each kind of cohort's part in the objective. Relapses come first, so MS counts most of any one cohort.
 PARTS = {"random": 0.25, "proxy": 0.1, "supplement": 0.07, "shape": 0.13, SIMULATED: 0.17} | dict.fromkeys(
     REAL, 0.07
 )
+CODED, REAL_CODES = ("ctn_opioid", "eicu_ventilation", "eicu_vasopressor"), 10
+STEPS = np.arange(-0.5, 1.6, 0.25)
 
 
 def cohorts(data: Path, rng: np.random.Generator) -> Iterator[tuple[str, pd.DataFrame, dict, list[int]]]:
     """Kind, table, settings, and the numbers of charts to fit with."""
     real = {name: Benchmark.read(data, name) for name in (*REAL, SIMULATED)}
     for name, one in real.items():
-        yield name, one.train, one.settings | {"surrogate": one.surrogates}, [20, 50] * 6 + [10, 100] * 2
+        yield name, one.train, one.settings | {"surrogate": one.surrogates}, [20, 50] * 14 + [10, 100] * 2
     for generator, phenotype in SHAPES.values():
         yield "shape", generator(rng, PATIENTS), {"phenotype": phenotype}, [20, 20, 50, 50, 100]
     for name in "reference", "complex", "log-t", "autocorrelation-0.8", "informative-5":
@@ -85,11 +88,10 @@ def cases(frame: pd.DataFrame, settings: dict, charts: list[int], rng: np.random
                 "charts": count,
                 "present": place.any(axis=0)[:OWN],
                 "cohort": pooling.descriptors.cohort,
-                "scores": place[: len(members), :OWN].T @ pooling.descriptors.scores,
+                "merits": pooling.descriptors.merits @ place[: len(members), :OWN],
                 "differences": ((pooling.columns[0][case] - pooling.columns[0][control]) @ place).astype("f"),
                 "matrix": place.T @ matrix @ place,
                 "offset": offset @ place,
-                "whole_record": scores["main_codes"].whole_record,
             }
 
 
@@ -98,23 +100,25 @@ class Objective:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.case = {name: np.stack(table[name]) for name in table}
+        self.case["merits"] *= [_rule.MERIT_MULTIPLE.get(name, 1) for name in MEMBERS]
         self.weights = table["kind"].map(PARTS) / table.groupby("kind")["kind"].transform("size")
-        self.weights = self.weights.to_numpy() * np.where(self.case["present"][:, -1], 0.6, 1.4)
+        self.weights = self.weights.to_numpy() * np.where(self.case["present"][:, MAIN], 0.6, 2)
         by_row = np.array([*[1] * OWN, 0.6, 0.3, 0.1, 0.1, 0.6])
-        self.units = np.r_[np.outer(by_row, [2, 3, 3, 1, 1]).ravel(), 12, 2, 5]
+        self.real_codes = self.case["present"][:, -1] & table["kind"].isin(CODED).to_numpy()
+        self.units = np.r_[np.outer(by_row, [2, 3, 3, 4, 1, 1]).ravel(), 12]
 
-    def coefficients(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_cohort, by_score = np.split(parameters * self.units, [-len(_rule.BY_SCORE)])
-        return by_cohort.reshape(len(NAMES), -1), by_score
+    def coefficients(self, parameters: np.ndarray) -> tuple[np.ndarray, float]:
+        values = parameters * self.units
+        return values[:-1].reshape(len(NAMES), -1), values[-1]
 
     def pooled(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The prior shares, which weights are not clipped, and the cases' less the controls' scores."""
-        case, (by_cohort, by_score) = self.case, self.coefficients(parameters)
+        case, (by_cohort, by_merit) = self.case, self.coefficients(parameters)
         prior = case["cohort"] @ by_cohort.T
         prior[:, :OWN] = softmax(
-            np.where(case["present"], prior[:, :OWN] + case["scores"] @ by_score, -np.inf), axis=1
+            np.where(case["present"], prior[:, :OWN] + case["merits"] * by_merit, -np.inf), axis=1
         )
-        prior[:, NAMES.index("whole_record")] += prior[:, NAMES.index("main_codes")] * case["whole_record"]
+        prior[:, OWN:] += prior[:, [MAIN]] * (_rule.OF_MAIN_CODES - prior[:, OWN:])
         weights = np.einsum("cij,cj->ci", case["matrix"], prior) + case["offset"]
         free = (weights > 0) | (np.arange(len(NAMES)) >= OWN)
         return prior[:, :OWN], free, (case["differences"] @ (weights * free).astype("f")[:, :, None])[:, :, 0]
@@ -127,18 +131,22 @@ class Objective:
         slope = SHARPNESS * ranked * (1 - ranked)
         slope = (slope - scaled * (slope * scaled).mean(axis=1, keepdims=True)) / size / PAIRS
         slope = np.einsum("ci,cij->cj", (slope[:, None] @ case["differences"])[:, 0] * free, case["matrix"])
-        slope[:, NAMES.index("main_codes")] += slope[:, NAMES.index("whole_record")] * case["whole_record"]
         slope[:, :OWN] = shares * (slope[:, :OWN] - (slope[:, :OWN] * shares).sum(axis=1, keepdims=True))
         slope *= weights[:, None]
-        gradient = np.r_[
-            (slope.T @ case["cohort"]).ravel(), np.einsum("cm,cmd->d", slope[:, :OWN], case["scores"])
-        ]
+        gradient = np.append(slope.T @ case["cohort"], np.sum(slope[:, :OWN] * case["merits"]))
         loss = PENALTY * parameters @ parameters - weights @ ranked.mean(axis=1, dtype=float)
         return 100 * loss, 100 * (2 * PENALTY * parameters - gradient * self.units)
 
     def fit(self, used: np.ndarray | bool = True) -> np.ndarray:
+        """First without main codes. Their constant and their slope in log charts then come from a grid."""
         start, weights = np.zeros(len(self.units)), self.weights * used
-        return minimize(self, start, (weights,), "L-BFGS-B", jac=True, options={"maxiter": 40}).x
+        unnamed = weights * ~self.case["present"][:, MAIN]
+        found = minimize(self, start, (unnamed,), "L-BFGS-B", jac=True, options={"maxiter": 40}).x
+        # Guessed main codes are poorer than real ones, so the real ones count for more.
+        weights, moves = weights * np.where(self.real_codes, REAL_CODES, 1), np.eye(len(found)) / self.units
+        constant, by_charts = moves[:-1].reshape(len(NAMES), -1, len(found))[MAIN, [0, -2]]
+        grid = (found + up * constant - down * by_charts for up in STEPS for down in STEPS)
+        return max(grid, key=lambda parameters: weights @ self.auc(parameters))
 
     def auc(self, parameters: np.ndarray) -> np.ndarray:
         return (self.pooled(parameters)[2] > 0).mean(axis=1)
@@ -155,10 +163,10 @@ def gather(data: Path) -> pd.DataFrame:
 def report(table: pd.DataFrame) -> None:
     objective = Objective(table)
     parameters = objective.fit()
-    by_cohort, by_score = objective.coefficients(parameters)
+    by_cohort, by_merit = objective.coefficients(parameters)
     for name, row in zip(NAMES, by_cohort.round(2).tolist(), strict=True):
         print(f'    "{name}": {tuple(row)},')
-    print(f"BY_SCORE = {tuple(by_score.round(2).tolist())}")
+    print(f"BY_MERIT = {by_merit:.2f}")
     aucs = pd.DataFrame({"equal shares": objective.auc(0 * parameters), "rule": objective.auc(parameters)})
     for fold in range(5):
         left_out = (table["fold"] == fold).to_numpy()

@@ -86,7 +86,7 @@ def test_each_split_moves_its_leaves_towards_their_rows_shares_of_cases(grown):
         for child in trees.child[node] + np.arange(2):
             step = (outcomes[rows[child]].mean() - outcomes[rows[node]].mean()) / (1 + 20 / len(rows[node]))
             assert trees.share[child] == pytest.approx(trees.share[node] + step, abs=1e-6)
-    assert roc_auc_score(outcomes[400:], trees.votes(inputs, 30).mean(axis=0)[400:]) > 0.95
+    assert roc_auc_score(outcomes[400:], trees.votes(inputs).mean(axis=0)[400:]) > 0.95
 
 
 def test_pruning_leaves_no_node_of_few_patients(grown):
@@ -100,7 +100,7 @@ def test_pruning_leaves_no_node_of_few_patients(grown):
 
     found = trees.patients(inputs, patient)
     assert np.array_equal(found, counts(trees)) and found.min() < 9 <= counts(trees.pruned(found >= 9)).min()
-    assert np.array_equal(trees.pruned(found > 0).votes(inputs, 30), trees.votes(inputs, 30))
+    assert np.array_equal(trees.pruned(found > 0).votes(inputs), trees.votes(inputs))
 
 
 def test_the_forest_learns_nothing_of_a_code_that_one_patient_has(train):

@@ -15,8 +15,8 @@ MAX_STEPS = 10
 # Wide enough that rounding error in the probabilities does not reach the result.
 DIFFERENCE = 1e-3
 
-# The log odds ratio between neighbouring rows before any label is seen, and its precision.
-PRIOR_PERSISTENCE, PRECISION = 2.0, 0.04
+# A link's persistence and steadiness before any label is seen, and their precisions.
+PRIOR_PATHS, PATH_PRECISION = np.array([2.0, 0.0]), np.array([0.04, 2.0])
 
 
 def row_weights(records: EncodedRows, correlation: float = WITHIN_PATIENT_CORRELATION) -> Floats:
@@ -64,20 +64,15 @@ def within_patient_correlation(records: EncodedRows) -> float:
     """Of the labels of one chart. It is near 1 where the state seldom changes within a record."""
     if not records.has_both_classes:
         return 1.0
-    return max(intraclass_correlation(records, records.labels), LEAST_CORRELATION)
-
-
-def intraclass_correlation(records: EncodedRows, values: Floats) -> float:
-    """The correlation between two of a patient's values. NaN is no value."""
-    deviations = np.nan_to_num(values - np.nanmean(values))
+    deviations = np.nan_to_num(records.labels - np.nanmean(records.labels))
     rows, sums, squares = (
         np.add.reduceat(one, records.offsets[:-1], dtype=float)
-        for one in (~np.isnan(values), deviations, deviations**2)
+        for one in (records.is_labelled, deviations, deviations**2)
     )
     if not (several := rows > 1).any() or not squares[several].any():
         return 1.0
     products = (sums**2 - squares)[several] / (rows[several] - 1)
-    return min(float(products.sum() / squares[several].sum()), 1.0)
+    return float(np.clip(products.sum() / squares[several].sum(), LEAST_CORRELATION, 1))
 
 
 def persistent_paths(
@@ -90,13 +85,18 @@ def persistent_paths(
     return Chain(records.offsets, potentials).with_probability(probability)
 
 
-def fit_persistence(records: EncodedRows, probability: Floats) -> float:
-    """The persistence under which each label is likeliest, given the label before it."""
+def fit_paths(records: EncodedRows, log_odds: Floats, steadying: Floats) -> tuple[float, float]:
+    """The persistence, and the multiple of `steadying` to add, that best foretell each label from the last.
+
+    Every dip in the probabilities forces a new episode, so they must be about as steady as the labels are.
+    """
     before = np.where(records.is_first, np.nan, np.roll(records.labels, 1))
     steps = replace(records, labels=np.where(np.isnan(before), np.nan, records.labels))
 
     def given_before(numbers: Floats) -> Floats:
+        probability = expit(log_odds + numbers[1] * steadying)
         after_0, after_1 = persistent_paths(records, probability, numbers[0]).steps[0].T
         return np.where(before == 1, after_1, after_0).clip(0, 1)
 
-    return float(calibrate(steps, given_before, np.array([PRIOR_PERSISTENCE]), np.array([PRECISION]))[0])
+    persistence, steadiness = calibrate(steps, given_before, PRIOR_PATHS, PATH_PRECISION)
+    return float(persistence), float(steadiness)

@@ -1,13 +1,13 @@
 """The linear members: `main_codes` as the user names them, `strongest_codes`, and `all_codes`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from samgep._arrays import Bools, Floats
 from samgep.model.members._fit_link import fit_link
 from samgep.model.members._link import Link, Linked
-from samgep.model.members._reference import RECENT_DECAY, per_deviation, variables
+from samgep.model.members._reference import RECENT_DECAY, Variables, per_deviation
 from samgep.model.members._rows import EncodedRows, fading_means, news, relevance
 from samgep.model.members._training import Candidate, Training
 
@@ -15,8 +15,6 @@ from samgep.model.members._training import Candidate, Training
 SHARPNESS = 4
 # Profiles are standardised, which flatters rare codes, so `relevance` holds those back more than usual.
 PROFILE_CAUTION = 1.0
-# A code that the user names speaks for the patient as well as for the period.
-MAIN_WHOLE_RECORD = 0.4
 # In the ridge regression, the share of the labels' variance that the prior expects the variables to explain.
 EXPLAINED = 0.5
 # A variable's part of that is this plus its squared z statistic, and three times as much if it rises with
@@ -29,7 +27,7 @@ BOUND = 3.0
 
 @dataclass(frozen=True)
 class CodeScore(Linked):
-    """A weighted sum of the features and covariates in the row, plus a fading mean of another such sum.
+    """A weighted sum of the variables in the row, plus a fading mean of another such sum.
 
     `weights` are variables by those two sums. The total, less `centre`, is bounded softly by `bound`.
     """
@@ -41,9 +39,11 @@ class CodeScore(Linked):
     centre: float
     bound: float
     link: Link
+    variables: Variables = field(default_factory=Variables)
 
     def scores(self, records: EncodedRows, past_only: bool = False) -> Floats:
-        return _bounded(_totals(records, self.weights[:, :, None], self.decay) - self.centre, self.bound)
+        totals = _totals(records, self.variables, self.weights[:, :, None], self.decay)
+        return _bounded(totals - self.centre, self.bound)
 
 
 def fit_main_codes(training: Training) -> Candidate | None:
@@ -57,7 +57,7 @@ def fit_main_codes(training: Training) -> Candidate | None:
     profile_weights = np.zeros(len(reference.unit))
     profile_weights[named] = reference.unit[named]
     weights = np.tile(reference.weights(profile_weights)[:, None, None], (1, 2, 1))
-    return _candidate(training, weights, MAIN_WHOLE_RECORD)
+    return _candidate(training, weights, named=True)
 
 
 def fit_strongest_codes(training: Training) -> Candidate | None:
@@ -105,15 +105,16 @@ def _groups(training: Training) -> Bools:
 
 def _labelled_values(training: Training) -> tuple[Floats, Floats]:
     """The labelled rows' variables, and their fading means."""
-    reviewed = training.reviewed
-    now = (variables(reviewed).toarray() - training.reference.centre).astype(np.float32)
+    reviewed, reference = training.reviewed, training.reference
+    now = (reference.variables.of(reviewed).toarray() - reference.centre).astype(np.float32)
     return now[reviewed.is_labelled], fading_means(now, reviewed.is_first, RECENT_DECAY)[reviewed.is_labelled]
 
 
-def _totals(records: EncodedRows, weights: Floats, decay: float = RECENT_DECAY) -> Floats:
+def _totals(
+    records: EncodedRows, variables: Variables, weights: Floats, decay: float = RECENT_DECAY
+) -> Floats:
     """Rows by scorers, from `weights` that are variables by the two sums by scorers."""
-    features, flat = records.counts.shape[1], weights.reshape(len(weights), -1)
-    now, past = np.split(records.counts @ flat[:features] + records.covariates @ flat[features:], 2, axis=1)
+    now, past = np.split(variables.of(records) @ weights.reshape(len(weights), -1), 2, axis=1)
     return now + fading_means(past, records.is_first, decay)
 
 
@@ -121,14 +122,15 @@ def _bounded(values: Floats, bound: float) -> Floats:
     return bound * np.arcsinh(values / bound)
 
 
-def _candidate(training: Training, weights: Floats, whole_record: float = 0.0) -> Candidate:
+def _candidate(training: Training, weights: Floats, named: bool = False) -> Candidate:
     """`weights` are those of each fold's scorer, if any, and then of the one that is kept."""
-    totals = _totals(training.reference.records, weights)
+    variables = training.reference.variables
+    totals = _totals(training.reference.records, variables, weights)
     scale = per_deviation(totals)
     weights, centre = weights * scale, totals.mean(axis=0) * scale
-    parts = totals * scale, _totals(training.reviewed, weights)
+    parts = totals * scale, _totals(training.reviewed, variables, weights)
     scores = training.cross_fitted(*(_bounded(part - centre, BOUND) for part in parts))
-    scores = replace(scores, whole_record=whole_record)
+    scores = replace(scores, named=named)
     link, _ = fit_link(training, {"codes": scores})
-    member = CodeScore(weights[:, :, -1].copy(), RECENT_DECAY, float(centre[-1]), BOUND, link)
+    member = CodeScore(weights[:, :, -1].copy(), RECENT_DECAY, float(centre[-1]), BOUND, link, variables)
     return Candidate(member, scores, member.weights.sum(axis=1)[: training.records.counts.shape[1]])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
 
-from samgep._arrays import Floats, Ints
+from samgep._arrays import Bools, Floats, Ints
 from samgep._progress import track
 from samgep.model.members._gaussian_process import Projection, trend_design
 from samgep.model.members._rows import EncodedRows
@@ -48,10 +48,15 @@ class Signal:
 
 @dataclass(frozen=True)
 class Background:
-    """What needs no labels: each feature's trend, their shared `autocorrelation`, and their covariance."""
+    """What needs no labels: each feature's trend, their correlations in time, and their covariance.
+
+    `autocorrelation` is between neighbouring rows. `lasting_correlation` is between rows half a record apart,
+    where the Gaussian process expects next to none.
+    """
 
     trend: Floats
     autocorrelation: float
+    lasting_correlation: float
     covariance: Floats
     unit: Floats
 
@@ -67,7 +72,7 @@ class Background:
         # Log counts share a scale, on which a rare feature says less. Other features may have any scale.
         typical = np.quantile(variance[variance > 0], 0.75) if variance.any() else 1.0
         unit = np.sqrt(np.clip(typical, variance / 4, 1000 * variance)) + (variance == 0)
-        autocorrelation = _pooled_autocorrelation(
+        autocorrelation, lasting = _correlations_in_time(
             next(records.blocks()), trend, unit * np.where(variance > 0, 1, np.inf)
         )
 
@@ -84,7 +89,7 @@ class Background:
         per_unit = (variance > 0) / unit
         products *= np.outer(per_unit, per_unit / records.n_rows)
         products *= np.where(np.eye(len(unit), dtype=bool), 1.0, COVARIANCE_KEPT)
-        return cls(trend, autocorrelation, products, np.where(variance > 0, unit, np.inf))
+        return cls(trend, autocorrelation, lasting, products, np.where(variance > 0, unit, np.inf))
 
     def regression(self, records: EncodedRows) -> Callable[[Floats], tuple[Floats, float, Floats, Floats]]:
         """A function of the rows' labels, or of probabilities in their place, which EM calls many times.
@@ -129,11 +134,8 @@ class Background:
         return Projection(loadings, self.trend @ loadings)
 
 
-def _pooled_autocorrelation(records: EncodedRows, trend: Floats, unit: Floats) -> float:
-    """The lag-one correlation of the detrended features, pooled over them."""
-    later = np.flatnonzero(np.abs(records.gap - 1) < 0.5)
-    if len(later) == 0:
-        return 0.0
+def _correlations_in_time(records: EncodedRows, trend: Floats, unit: Floats) -> tuple[float, float]:
+    """Of the detrended features, pooled over them: one period apart, and half a record apart."""
     design, trend = trend_design(records), trend / unit
     counts = sparse.csr_array(
         (records.counts.data / unit[records.counts.indices], records.counts.indices, records.counts.indptr),
@@ -145,9 +147,16 @@ def _pooled_autocorrelation(records: EncodedRows, trend: Floats, unit: Floats) -
         cross = (explained[left] * design[right]).sum() + (explained[right] * design[left]).sum()
         return float(own - cross + (design[left] @ (trend @ trend.T) * design[right]).sum())
 
-    explained = counts @ trend.T
-    spread = (product(later, later) + product(later - 1, later - 1)) / 2
-    return float(np.clip(product(later, later - 1) / max(spread, 1e-300), 0, MAX_AUTOCORRELATION))
+    def correlation(paired: Bools, lag: Ints | int) -> float:
+        later, earlier = rows[paired], (rows - lag)[paired]
+        spread = (product(later, later) + product(earlier, earlier)) / 2
+        return float(np.clip(product(later, earlier) / max(spread, 1e-300), 0, MAX_AUTOCORRELATION))
+
+    explained, rows, patient = counts @ trend.T, np.arange(records.n_rows), records.row_patient
+    half = (np.diff(records.offsets)[patient] + 1) // 2
+    return correlation(np.abs(records.gap - 1) < 0.5, 1), correlation(
+        rows - half >= records.offsets[patient], half
+    )
 
 
 @dataclass(frozen=True)

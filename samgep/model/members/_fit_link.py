@@ -8,16 +8,15 @@ from scipy.special import expit, logit
 
 from samgep._arrays import Floats
 from samgep.model.members._calibration import (
-    PRIOR_PERSISTENCE,
     calibrate,
-    fit_persistence,
+    fit_paths,
     row_weights,
     within_patient_correlation,
 )
 from samgep.model.members._link import SHARED_TERMS, Link
 from samgep.model.members._reference import per_deviation
 from samgep.model.members._rows import EncodedRows
-from samgep.model.members._rule import USUAL_CHARTS, Descriptors
+from samgep.model.members._rule import OF_MAIN_CODES, USUAL_CHARTS, Descriptors
 from samgep.model.members._training import Scores, Training
 
 NEAR_DECAY, NEAR_WEIGHT, FAR_DECAY = 0.6, 0.4, 0.97
@@ -56,15 +55,7 @@ class Pooling:
         by_row = np.array([member.cut is None for member in members])
         trend = np.linalg.lstsq(np.column_stack([np.ones(sample.n_rows), np.log1p(sample.time)]), scores)[0]
         smoothing = shares * by_row * per_deviation(scores), NEAR_DECAY, NEAR_WEIGHT, FAR_DECAY
-        link = Link(
-            trend,
-            by_row,
-            *smoothing,
-            training.problem.onset,
-            PRIOR_PERSISTENCE,
-            np.empty(0),
-            looks_ahead=True,
-        )
+        link = Link(trend, by_row, *smoothing, training.problem.onset, 0.0, np.empty(0), looks_ahead=True)
         terms = link.terms(sample, scores)
         held_out = link.terms(training.reviewed, np.column_stack([member.held_out for member in members]))
         # Members are standardised, trend and all.
@@ -82,7 +73,7 @@ class Pooling:
 
     @property
     def descriptors(self) -> Descriptors:
-        return Descriptors.of(self.training, *(part[:, : len(self.link.mix)] for part in self.columns))
+        return Descriptors.of(self.training, self.columns[1][:, : len(self.link.mix)])
 
     def scoring_step(self, weights: Floats) -> tuple[Floats, Floats]:
         """Near `weights`, the posterior mean is `matrix @ prior mean + offset`. Returns those two.
@@ -122,7 +113,8 @@ def prior_weights(training: Training, members: dict[str, Scores]) -> tuple[Float
     pooling = Pooling.of(training, scores, weights[:own])
     if training.reviewed.has_both_classes:
         weights = pooling.descriptors.prior(list(members))
-    weights[own + SHARED_TERMS.index("whole_record")] += weights[:own] @ [one.whole_record for one in scores]
+    # So the first few charts move the pool only a little from where the main codes alone put it.
+    weights[own:] += weights[:own] @ [one.named for one in scores] * (OF_MAIN_CODES - weights[own:])
     return weights, Pooling.of(training, scores, weights[:own]) if own > 1 else pooling
 
 
@@ -142,10 +134,13 @@ def fit_link(training: Training, members: dict[str, Scores]) -> tuple[Link, Floa
     scale = float(per_deviation(log_odds))
     link = link.rescaled(scale, -scale * log_odds.mean())
     link = link.rescaled(*_calibration(reviewed, link.log_odds(reviewed, held_out), training.prevalence))
-    link = _blind_to_the_end(training, link, list(members.values()), terms)
     if not link.onset:
-        link = replace(link, persistence=fit_persistence(reviewed, expit(link.log_odds(reviewed, held_out))))
-    return link, weights[:own] / weights[:own].sum()
+        log_odds = link.log_odds(reviewed, held_out)
+        persistence, steadiness = fit_paths(reviewed, log_odds, link.steadying(reviewed, log_odds))
+        link = replace(link, persistence=persistence, steadiness=steadiness)
+    return _blind_to_the_end(training, link, list(members.values()), terms), weights[:own] / weights[
+        :own
+    ].sum()
 
 
 def _blind_to_the_end(training: Training, link: Link, members: list[Scores], terms: Floats) -> Link:

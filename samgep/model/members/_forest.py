@@ -1,6 +1,6 @@
 """The `forest` member: extremely randomised trees on a row and its past, never on later rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import logit
@@ -8,7 +8,7 @@ from scipy.special import logit
 from samgep._arrays import Bools, Floats, Ints
 from samgep.model.members._fit_link import fit_link
 from samgep.model.members._link import Link, Linked
-from samgep.model.members._reference import dense_blocks, variables
+from samgep.model.members._reference import Variables, dense_blocks
 from samgep.model.members._rows import EncodedRows, fading_sums, relevance
 from samgep.model.members._training import Candidate, Training
 from samgep.model.members._trees import Trees
@@ -38,13 +38,14 @@ class Inputs:
     chosen: Ints
     centre: Floats
     decay: float
+    variables: Variables = field(default_factory=Variables)
 
     @property
     def width(self) -> int:
         return self.components.shape[1] + len(self.chosen)
 
     def of(self, records: EncodedRows) -> Floats:
-        values, summed = variables(records), self.components.shape[1]
+        values, summed = self.variables.of(records), self.components.shape[1]
         inputs = np.empty((records.n_rows, len(SETTINGS) + 2 * self.width), dtype=np.float32)
         inputs[:, 0], inputs[:, 1] = np.log1p(records.time), records.log_utilization
         now = inputs[:, len(SETTINGS) : len(SETTINGS) + self.width]
@@ -83,7 +84,13 @@ def fit_forest(training: Training) -> Candidate | None:
     if not training.reviewed.has_both_classes:
         return None
     reference, reviewed, rng = training.reference, training.reviewed, training.rng
-    everything = Inputs(reference.components, np.arange(len(reference.unit)), reference.centre, PAST_DECAY)
+    everything = Inputs(
+        reference.components,
+        np.arange(len(reference.unit)),
+        reference.centre,
+        PAST_DECAY,
+        reference.variables,
+    )
     columns, variable = everything.of(reviewed)[reviewed.is_labelled], everything.variable_of_columns()
     # `unit` is that of a recent value, which adds two such columns.
     scale = np.where(variable < 0, columns.std(axis=0) + 1e-12, reference.unit[variable] / 2)
@@ -112,13 +119,8 @@ def fit_forest(training: Training) -> Candidate | None:
 
 
 def _odds(training: Training, columns: Floats, screened: Bools) -> Floats:
-    """Folds by columns. A column is relevant if the labels follow its value or its distance from the mean."""
-    strength = np.maximum.reduce(
-        [
-            np.abs(relevance(training.labelled, one, training.taught))
-            for one in (columns, np.abs(columns - columns.mean(axis=0)))
-        ]
-    )
+    """Folds by columns."""
+    strength = np.abs(relevance(training.labelled, columns, training.taught))
     rank = np.argsort(np.argsort(np.where(screened, -strength, np.inf), axis=1, kind="stable"), axis=1)
     drawn = ~screened | (rank < SCREENED)
     mean = (strength * drawn).sum(axis=1, keepdims=True) / drawn.sum(axis=1, keepdims=True)
@@ -129,7 +131,7 @@ def _odds(training: Training, columns: Floats, screened: Bools) -> Floats:
 
 def _votes(trees: Trees, values: Floats, groups: int) -> Floats:
     """The mean vote of each of so many equal runs of trees, as rows by groups."""
-    return trees.votes(values, len(trees.roots)).reshape(groups, -1, len(values)).mean(axis=1).T.astype(float)
+    return trees.votes(values).reshape(groups, -1, len(values)).mean(axis=1).T.astype(float)
 
 
 def _log_odds(votes: Floats, floor: float) -> Floats:

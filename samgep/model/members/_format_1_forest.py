@@ -105,7 +105,7 @@ class Format1Forest(Member):
 
     def _evidence(self, records: EncodedRows, trees: int) -> Floats:
         votes = [
-            self.trees.votes(self.context.inputs(block), trees).sum(axis=0, dtype=np.float64) / trees
+            self.trees.votes(self.context.inputs(block))[:trees].sum(axis=0, dtype=np.float64) / trees
             for block in records.blocks(self.context.block_rows)
         ]
         return self._log_odds_ratio(np.concatenate(votes), self.prevalence)

@@ -31,6 +31,7 @@ class Link:
         end_shift: A constant and a slope in log time, added where later rows are missing. Scores there are
             smoothed less, and their wider spread would otherwise raise the mean probability.
         looks_ahead: Whether it has the term `later_rows`, which is what they add to a smoothed score.
+        steadiness: How far the log odds move towards their mean over the neighbouring rows.
     """
 
     trend: Floats
@@ -45,6 +46,7 @@ class Link:
     intercept: float = 0.0
     end_shift: tuple[float, ...] = (0.0, 0.0)
     looks_ahead: bool = False
+    steadiness: float = 0.0
 
     def terms(self, records: EncodedRows, scores: Floats, past_only: bool = False) -> Floats:
         log_time = np.log1p(records.time)
@@ -64,8 +66,13 @@ class Link:
         rows_left = records.offsets[1:][records.row_patient] - 1 - np.arange(records.n_rows)
         return np.exp(np.log(self.near_decay) * rows_left)
 
+    def steadying(self, records: EncodedRows, log_odds: Floats, past_only: bool = False) -> Floats:
+        means = fading_means(log_odds[:, None], records.is_first, self.near_decay, past_only=past_only)
+        return means[:, 0] - log_odds
+
     def log_odds(self, records: EncodedRows, terms: Floats, past_only: bool = False) -> Floats:
         log_odds = terms @ self.coefficients + self.intercept
+        log_odds += self.steadiness * self.steadying(records, log_odds, past_only)
         shift = self.end_shift[0] + self.end_shift[1] * np.log1p(records.time)
         log_odds += shift if past_only else shift * self.missing_future(records)
         return _running_maximum(records, log_odds) if self.onset else log_odds

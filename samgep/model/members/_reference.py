@@ -22,14 +22,48 @@ COMPANION_RIDGE = 1.0
 COMPONENTS = 8
 # A feature that is present in more than this share of rows is a level: its zero means nothing special.
 LEVEL_SHARE = 0.9
+# A variable has two sides if at least this share of its values lies on each side of its centre.
+SIDE_SHARE = 0.25
+# A distance from the centre counts for less than the value itself: most risks run one way.
+DISTANCE_SCALE = 0.8
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def variables(records: EncodedRows) -> sparse.csr_array:
-    """The features, and then the covariates."""
-    if not records.covariates.shape[1]:
-        return records.counts
-    return sparse.hstack([records.counts, sparse.csr_array(records.covariates)], format="csr")
+@dataclass(frozen=True)
+class Variables:
+    """The features, the covariates, and then how far each `two_sided` one of those is from its centre.
+
+    With that distance, a linear score or a single split can say "abnormal, whether high or low".
+    """
+
+    two_sided: tuple[int, ...] = ()
+    centres: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, sample: EncodedRows) -> "Variables":
+        values = cls().of(sample)
+        centre, width = _centres(values), values.shape[1]
+        above = np.bincount(values.indices, values.data > centre[values.indices], width)
+        share = above / np.maximum(np.bincount(values.indices, minlength=width), 1)
+        two_sided = np.flatnonzero(np.minimum(share, 1 - share) >= SIDE_SHARE)
+        return cls(tuple(two_sided.tolist()), tuple(centre[two_sided].tolist()))
+
+    def of(self, records: EncodedRows) -> sparse.csr_array:
+        values = records.counts
+        if records.covariates.shape[1]:
+            values = sparse.hstack([values, sparse.csr_array(records.covariates)], format="csr")
+        if not self.two_sided:
+            return values
+        distances = DISTANCE_SCALE * np.abs(values[:, self.two_sided].toarray() - self.centres)
+        return sparse.hstack([values, sparse.csr_array(distances)], format="csr")
+
+
+def _presence(values: sparse.csr_array) -> Floats:
+    return np.bincount(values.indices, minlength=values.shape[1]) / values.shape[0]
+
+
+def _centres(values: sparse.csr_array) -> Floats:
+    return np.where(_presence(values) > LEVEL_SHARE, values.mean(axis=0), 0)
 
 
 def per_deviation(values: Floats) -> Floats:
@@ -54,13 +88,14 @@ class Reference:
         records: The sample, without labels. Scores are standardised on it.
         centre: The mean of a level, and 0 for any other variable.
         unit: The standard deviation, but no less than the median one, so that a rare code counts for less.
-        companions: The positions of the commonest variables.
+        companions: The positions of the commonest features and covariates.
         own: Each profile's weight on its own variable.
         borrowed: Its weights on the companions, as companions by variables.
         components: Loadings on the leading principal components, as variables by components.
     """
 
     records: EncodedRows
+    variables: Variables
     centre: Floats
     unit: Floats
     companions: Ints
@@ -71,11 +106,11 @@ class Reference:
     @classmethod
     def of(cls, records: EncodedRows, main_codes: tuple[int, ...] = ()) -> "Reference":
         sample = _evenly_sampled(records, main_codes)
-        values = variables(sample)
-        present = np.bincount(values.indices, minlength=values.shape[1]) / sample.n_rows
+        variables = Variables.fit(sample)
+        values = variables.of(sample)
+        present = _presence(values)[: values.shape[1] - len(variables.two_sided)]
         companions = np.sort(np.argsort(-present, kind="stable")[:COMPANIONS])
-        mean = values.mean(axis=0)
-        variance, covariance = _recent_moments(sample, mean, companions)
+        variance, covariance = _recent_moments(sample, variables, values.mean(axis=0), companions)
         varies = variance > 0
         deviation = np.sqrt(variance)
         unit = np.maximum(deviation, np.median(deviation[varies]) if varies.any() else 1.0)
@@ -94,8 +129,8 @@ class Reference:
         components = np.zeros((len(unit), leading.shape[1]))
         # An axis has no sign of its own; fixing one makes the fit the same on every machine.
         components[companions] = leading * np.sign(leading.sum(axis=0) + 1e-9) / unit[companions, None]
-        centre = np.where(present > LEVEL_SHARE, mean, 0)
-        return cls(sample, centre, unit, companions, own * _inverse(total), borrowed, components)
+        own *= _inverse(total)
+        return cls(sample, variables, _centres(values), unit, companions, own, borrowed, components)
 
     @cached_property
     def cut_rows(self) -> Ints:
@@ -132,12 +167,14 @@ def _evenly_sampled(records: EncodedRows, main_codes: tuple[int, ...]) -> Encode
     return sample.without_labels_of(sample.reviewed)
 
 
-def _recent_moments(sample: EncodedRows, mean: Floats, companions: Ints) -> tuple[Floats, Floats]:
+def _recent_moments(
+    sample: EncodedRows, variables: Variables, mean: Floats, companions: Ints
+) -> tuple[Floats, Floats]:
     """The variances of the recent values, and their covariances as companions by variables."""
     sums, squares, products = np.zeros(len(mean)), np.zeros(len(mean)), np.zeros((len(companions), len(mean)))
     for rows in dense_blocks(sample, len(mean)):
         block = sample.take(rows)
-        values = variables(block).astype(np.float32).toarray() - mean.astype(np.float32)
+        values = variables.of(block).astype(np.float32).toarray() - mean.astype(np.float32)
         values += fading_means(values, block.is_first, RECENT_DECAY)
         sums += values.sum(axis=0)
         squares += np.einsum("rv,rv->v", values, values)

@@ -123,13 +123,13 @@ class Scores:
 
     Attributes:
         cut: Those for the cut sample. None if a score knows nothing of later rows, and is to be smoothed.
-        whole_record: How far the score is expected to be better as a mean over the patient's record.
+        named: Whether it is that of the main codes, which needs no labels.
     """
 
     reference: Floats
     held_out: Floats
     cut: Floats | None = None
-    whole_record: float = 0.0
+    named: bool = False
 
 
 @dataclass(frozen=True)

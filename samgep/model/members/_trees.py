@@ -1,21 +1,20 @@
 """Extremely randomised trees, each grown on its own rows and columns, held as plain arrays."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from samgep._arrays import Bools, Floats, Ints
 from samgep._compile import compiled
-from samgep._errors import InputError
+from samgep.model.members._descent import Descent
 from samgep.model.members._member import NOT_STORED
 
 BINS = 16
 LEAF_ROWS = 6
 # Sparse columns often cannot split a node: this many are drawn, at most, for each that is wanted.
 DRAWS_PER_TRY = 8
-# This many rows descend a tree together.
-LANES = 64
 # A split of this many rows moves its leaves half way from their parent's value to their own means.
 SHRINKAGE_ROWS = 20
 
@@ -36,9 +35,10 @@ class Trees:
 
     def __post_init__(self) -> None:
         # The compiled walk checks nothing, and these arrays may come from a file.
-        nodes, splits = len(self.column), np.flatnonzero(self.column >= 0)
-        ends = (splits < self.child[splits]).all() and self.child.max() < max(nodes - 1, 1)
-        if not (ends and len(self.value) == nodes and 0 <= self.roots.min() <= self.roots.max() < nodes):
+        splits = np.flatnonzero(self.column >= 0)
+        entered = np.sort(np.r_[self.roots, self.child[splits], self.child[splits] + 1])
+        once_each = np.array_equal(entered, np.arange(len(self.column)))
+        if not (once_each and (splits < self.child[splits]).all() and len(self.value) == len(self.column)):
             raise ValueError("the forest's nodes do not form trees")
 
     @classmethod
@@ -56,23 +56,20 @@ class Trees:
         value = np.where(column < 0, share, cuts[column, cut])
         return cls(roots, column, value, np.where(column < 0, 0, child + np.repeat(roots, sizes)), share)
 
-    def votes(self, inputs: Floats, trees: int) -> Floats:
-        """The shares of cases, as the first `trees` trees by rows."""
-        if self.column.max() >= inputs.shape[1]:
-            raise InputError("The model is damaged: its forest uses columns that it does not have.")
-        roots, lanes = self.roots[:trees], np.empty((2, LANES), np.uint32)
-        votes = np.empty((len(roots), len(inputs)), np.float32)
-        _fill_votes(roots, self.column, self.value, self.child, inputs, *lanes, votes)
-        return votes
+    def votes(self, inputs: Floats) -> Floats:
+        """The shares of cases, as trees by rows."""
+        return self._descent.leaf_values(inputs, self.value)
 
     def patients(self, inputs: Floats, patient: Ints) -> Ints:
         """How many patients have a row that reaches each node. A patient's rows lie together."""
-        nodes, splits = np.arange(len(self.column)), np.flatnonzero(self.column >= 0)
-        numbered = replace(self, value=np.where(self.column < 0, nodes.astype(np.float32), self.value))
-        parent, counts = nodes.copy(), np.zeros_like(nodes)
-        parent[self.child[splits]] = parent[self.child[splits] + 1] = splits
-        _count_patients(numbered.votes(inputs, len(self.roots)), patient, parent, counts - 1, counts)
+        counts = np.zeros(len(self.column), dtype=int)
+        leaves = self._descent.leaf_values(inputs, np.arange(len(counts), dtype=np.float32))
+        _count_patients(leaves, patient, self._descent.parent, counts - 1, counts)
         return counts
+
+    @cached_property
+    def _descent(self) -> Descent:
+        return Descent.of(self.column, self.value, self.child)
 
     def pruned(self, kept: Bools) -> "Trees":
         """Without the nodes that are not `kept`. Their rows join their sibling's."""
@@ -211,35 +208,3 @@ def _fill_tree(
         child[node] = nodes
         nodes += 2
     return nodes
-
-
-@compiled()
-def _fill_votes(
-    roots: Ints,
-    column: Ints,
-    value: Floats,
-    child: Ints,
-    inputs: Floats,
-    nodes: Ints,
-    waiting: Ints,
-    votes: Floats,
-) -> None:
-    lanes = len(nodes)
-    for start in range(0, len(inputs), lanes):
-        block = inputs[start : start + lanes]
-        for tree in range(len(roots)):
-            # Rows descend level by level, without branching, so that their memory reads overlap.
-            for lane in range(len(block)):
-                nodes[lane], waiting[lane] = roots[tree], lane
-            left = len(block) if column[roots[tree]] >= 0 else 0
-            while left:
-                kept = 0
-                for position in range(left):
-                    row = waiting[position]
-                    node = nodes[row]
-                    node = np.uint32(child[node] + (block[row, np.uint32(column[node])] > value[node]))
-                    nodes[row], waiting[np.uint32(kept)] = node, row
-                    kept += column[node] >= 0
-                left = kept
-            for lane in range(len(block)):
-                votes[tree, start + lane] = value[nodes[lane]]

@@ -231,5 +231,39 @@ def subtypes(rng: np.random.Generator, patients: int) -> pd.DataFrame:
     )
 
 
-# These were written after the model was fixed, and had no part in it.
-UNSEEN_SHAPES = {generator.__name__: (generator, "relapsing") for generator in (flares, ratio, subtypes)}
+def treated(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """Half of the cases take a drug, which brings their marker back to normal. Others take it too."""
+    rows = Rows.draw(rng, patients, 4, 14)
+    state = rows.drifting(1, 0.85, 0.5)[:, 0] > 0.7
+    on_drug = rows.per_patient()[:, 0] > np.where(state, 0, 1.6)
+    measures = rows.drifting(6, 0.5, 0.4)
+    measures[:, 0] += 1.8 * (state & ~on_drug)
+    rates = np.exp(rng.normal(-1.8, 0.6, 30) + 0.6 * rows.drifting(30, 0.4, 0.5))
+    rates[:, 0] = 0.05 + 0.9 * on_drug
+    return rows.table(state, np.hstack([100 + 15 * measures, rng.poisson(rates)]))
+
+
+def admissions(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """Any admission multiplies all 120 codes. Two in five are for the phenotype, and bring eight more."""
+    rows = Rows.draw(rng, patients, 10, 30)
+    admitted = rows.drifting(1, 0.3, 0.3)[:, 0] > 0.9
+    state = admitted & (rows.drifting(1, 0.5, 0.5)[:, 0] > 0.25)
+    log_rates = rng.normal(-3.3, 0.8, 120) + 0.5 * rows.per_patient(120) + 1.7 * admitted[:, None]
+    log_rates[:, :8] += 1.1 * state[:, None]
+    return rows.table(state, rng.poisson(np.exp(log_rates)))
+
+
+def decline(rng: np.random.Generator, patients: int) -> pd.DataFrame:
+    """Onset is when one of ten noisy measures has fallen far below the patient's own first level."""
+    rows = Rows.draw(rng, patients, 4, 15)
+    fall = 0.15 * np.exp(0.8 * rows.per_patient()[:, 0]) * rows.time
+    measures = rows.drifting(10, 0.2, 0.75)
+    measures[:, :3] -= fall[:, None] * [0.8, 0.3, 0.2]
+    return rows.table(fall > 1.3, 60 + 14 * measures)
+
+
+# None of these had a part in the pool's rule. The last three were written after the whole model was fixed.
+UNSEEN_SHAPES = {
+    generator.__name__: (generator, "onset" if generator is decline else "relapsing")
+    for generator in (flares, ratio, subtypes, treated, admissions, decline)
+}

@@ -228,7 +228,7 @@ def main() -> None:
         return {name: shape(name, orders) for name in SHAPES | UNSEEN_SHAPES}
 
     if study == "cohorts":
-        table = scored(draws(read(*REAL, SIMULATED, LEAKY), [20, 50, 100], orders), beside_peers)
+        table = scored(draws(read(*REAL, SIMULATED), [20, 50], orders), beside_peers)
         show(table)
         print(
             "\nMean over the real cohorts",

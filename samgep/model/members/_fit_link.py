@@ -31,8 +31,8 @@ MEMBER_SPREAD, SHARED_SPREADS, FREE_SPREADS = 0.15, (0.8, 0.3, 0.15, 0.15, 0.6),
 # A variance between few charts is itself unsure. So the spreads hold for the usual number of charts, and grow
 # with the root of their number, by at most this factor.
 WIDEST = 3.0
-SCORING_STEPS = 3
-END_STEPS, END_PRECISION = 4, 0.2
+SCORING_STEPS = 2
+END_STEPS, END_PRECISION = 3, 0.2
 
 
 @dataclass(frozen=True)

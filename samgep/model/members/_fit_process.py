@@ -57,16 +57,15 @@ def _split(training: Training, held_out: Bools) -> Split:
 
 
 def fit_processes(training: Training, projections: list[Projection]) -> list[GaussianProcess]:
-    """One calibrated process for each split, on scores whose weights never saw the patient's labels."""
+    """One process for each split. They share one emission, from scores that never saw their own labels."""
     reviewed, parts = training.reviewed, training.once(splits)
     scores = _cross_fitted(reviewed, parts, projections)
-    processes = []
-    for part, projection in zip(parts, projections, strict=True):
-        own = scores[reviewed.rows_of(~part.held_out)]
-        emission = Emission.fit(emission_data(part.training, own, full=False))
-        process = GaussianProcess(projection, part.states, emission, windowed=False)
-        processes.append(_calibrated(process, part.training, own))
-    return processes
+    emission = Emission.fit(emission_data(reviewed, scores, full=False))
+    kept = _calibrated(GaussianProcess(projections[-1], parts[-1].states, emission, False), reviewed, scores)
+    return [
+        replace(kept, projection=projection, states=part.states)
+        for part, projection in zip(parts, projections, strict=True)
+    ]
 
 
 def candidate(

@@ -22,27 +22,25 @@ from scipy.special import expit, softmax
 import samgep
 from samgep._progress import quiet, track
 from samgep.model.fitting import TrainingSet
-from samgep.model.members import Training, _rule
+from samgep.model.members import Training
 from samgep.model.members._fit_link import prior_weights
 from samgep.model.members._link import SHARED_TERMS
 from samgep.model.recipes._default import MEMBERS
 
 PATIENTS, ROWS, PAIRS, SHARPNESS, PENALTY = 500, 6_000, 1_500, 7.0, 3e-4
-NAMES, OWN = [*MEMBERS, *SHARED_TERMS], len(MEMBERS)
-MAIN = NAMES.index("main_codes")
+FITS = {name: fit for name, fit in MEMBERS.items() if name != "main_codes"}
+NAMES, OWN = [*FITS, *SHARED_TERMS], len(FITS)
 # Each kind of cohort's part in the objective. Relapses come first, so MS counts most of any one cohort.
 PARTS = {"random": 0.25, "proxy": 0.1, "supplement": 0.07, "shape": 0.13, SIMULATED: 0.17} | dict.fromkeys(
     REAL, 0.07
 )
-CODED, REAL_CODES = ("ctn_opioid", "eicu_ventilation", "eicu_vasopressor"), 10
-STEPS = np.arange(-0.5, 1.6, 0.25)
 
 
 def cohorts(data: Path, rng: np.random.Generator) -> Iterator[tuple[str, pd.DataFrame, dict, list[int]]]:
     """Kind, table, settings, and the numbers of charts to fit with."""
     real = {name: Benchmark.read(data, name) for name in (*REAL, SIMULATED)}
     for name, one in real.items():
-        yield name, one.train, one.settings | {"surrogate": one.surrogates}, [20, 50] * 14 + [10, 100] * 2
+        yield name, one.train, one.settings, [20, 50] * 14 + [10, 100] * 2
     for generator, phenotype in SHAPES.values():
         yield "shape", generator(rng, PATIENTS), {"phenotype": phenotype}, [20, 20, 50, 50, 100]
     for name in "reference", "complex", "log-t", "autocorrelation-0.8", "informative-5":
@@ -56,18 +54,9 @@ def cohorts(data: Path, rng: np.random.Generator) -> Iterator[tuple[str, pd.Data
         yield kind, frame, {"phenotype": phenotype}, [rng.choice([10, 20, 20]), rng.choice([50, 50, 100])]
 
 
-def guessed_main_code(frame: pd.DataFrame, rng: np.random.Generator) -> str:
-    """Mostly the best one, sometimes a lesser one, and sometimes any."""
-    features = frame.drop(columns=["patient", "time", "label", "utilization"], errors="ignore")
-    ranked = features.loc[:, features.std() > 0].corrwith(frame["label"]).sort_values(ascending=False).index
-    return rng.choice(ranked[: rng.choice([1, 3, len(ranked)], p=[0.5, 0.3, 0.2])])
-
-
 def cases(frame: pd.DataFrame, settings: dict, charts: list[int], rng: np.random.Generator) -> Iterator[dict]:
-    """Each fit gives two: with the main codes named, and without."""
     order = frame["patient"].map(pd.Series(rng.random(frame["patient"].nunique()), frame["patient"].unique()))
     frame = frame[order <= order.quantile(min(max(ROWS, 200 * len(frame) / order.nunique()) / len(frame), 1))]
-    settings = settings | {"surrogate": settings.get("surrogate") or guessed_main_code(frame, rng)}
     whole = TrainingSet.of(samgep.SAMGEP(**settings), samgep.Cohort(frame))
     recipe, truth = whole.recipe, whole.records
     reference = replace(recipe.reference, records=truth.without_labels_of(truth.reviewed))
@@ -76,23 +65,17 @@ def cases(frame: pd.DataFrame, settings: dict, charts: list[int], rng: np.random
         training = Training(whole.problem, recipe.background, reference, truth.without_labels_of(unread), rng)
         if not training.folds:
             continue
-        scores = {name: fit(training).scores for name, fit in MEMBERS.items()}
+        scores = {name: fit(training).scores for name, fit in FITS.items()}
         case, control = (
             rng.choice(np.flatnonzero(unread[truth.row_patient] & (truth.labels == y)), PAIRS) for y in (1, 0)
         )
-        for members in scores, {name: scores[name] for name in scores if name != "main_codes"}:
-            prior, pooling = prior_weights(training, members)
-            matrix, offset = pooling.scoring_step(prior)
-            place = np.eye(len(NAMES))[[NAMES.index(name) for name in (*members, *SHARED_TERMS)]]
-            yield {
-                "charts": count,
-                "present": place.any(axis=0)[:OWN],
-                "cohort": pooling.descriptors.cohort,
-                "merits": pooling.descriptors.merits @ place[: len(members), :OWN],
-                "differences": ((pooling.columns[0][case] - pooling.columns[0][control]) @ place).astype("f"),
-                "matrix": place.T @ matrix @ place,
-                "offset": offset @ place,
-            }
+        prior, pooling = prior_weights(training, scores)
+        matrix, offset = pooling.scoring_step(prior)
+        yield vars(pooling.descriptors) | {
+            "differences": (pooling.columns[0][case] - pooling.columns[0][control]).astype("f"),
+            "matrix": matrix,
+            "offset": offset,
+        }
 
 
 class Objective:
@@ -100,11 +83,10 @@ class Objective:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.case = {name: np.stack(table[name]) for name in table}
-        self.case["merits"] *= [_rule.MERIT_MULTIPLE.get(name, 1) for name in MEMBERS]
-        self.weights = table["kind"].map(PARTS) / table.groupby("kind")["kind"].transform("size")
-        self.weights = self.weights.to_numpy() * np.where(self.case["present"][:, MAIN], 0.6, 2)
+        self.weights = np.array(
+            2 * table["kind"].map(PARTS) / table.groupby("kind")["kind"].transform("size")
+        )
         by_row = np.array([*[1] * OWN, 0.6, 0.3, 0.1, 0.1, 0.6])
-        self.real_codes = self.case["present"][:, -1] & table["kind"].isin(CODED).to_numpy()
         self.units = np.r_[np.outer(by_row, [2, 3, 3, 4, 1, 1]).ravel(), 12]
 
     def coefficients(self, parameters: np.ndarray) -> tuple[np.ndarray, float]:
@@ -115,10 +97,7 @@ class Objective:
         """The prior shares, which weights are not clipped, and the cases' less the controls' scores."""
         case, (by_cohort, by_merit) = self.case, self.coefficients(parameters)
         prior = case["cohort"] @ by_cohort.T
-        prior[:, :OWN] = softmax(
-            np.where(case["present"], prior[:, :OWN] + case["merits"] * by_merit, -np.inf), axis=1
-        )
-        prior[:, OWN:] += prior[:, [MAIN]] * (_rule.OF_MAIN_CODES - prior[:, OWN:])
+        prior[:, :OWN] = softmax(prior[:, :OWN] + case["merits"] * by_merit, axis=1)
         weights = np.einsum("cij,cj->ci", case["matrix"], prior) + case["offset"]
         free = (weights > 0) | (np.arange(len(NAMES)) >= OWN)
         return prior[:, :OWN], free, (case["differences"] @ (weights * free).astype("f")[:, :, None])[:, :, 0]
@@ -138,15 +117,8 @@ class Objective:
         return 100 * loss, 100 * (2 * PENALTY * parameters - gradient * self.units)
 
     def fit(self, used: np.ndarray | bool = True) -> np.ndarray:
-        """First without main codes. Their constant and their slope in log charts then come from a grid."""
         start, weights = np.zeros(len(self.units)), self.weights * used
-        unnamed = weights * ~self.case["present"][:, MAIN]
-        found = minimize(self, start, (unnamed,), "L-BFGS-B", jac=True, options={"maxiter": 40}).x
-        # Guessed main codes are poorer than real ones, so the real ones count for more.
-        weights, moves = weights * np.where(self.real_codes, REAL_CODES, 1), np.eye(len(found)) / self.units
-        constant, by_charts = moves[:-1].reshape(len(NAMES), -1, len(found))[MAIN, [0, -2]]
-        grid = (found + up * constant - down * by_charts for up in STEPS for down in STEPS)
-        return max(grid, key=lambda parameters: weights @ self.auc(parameters))
+        return minimize(self, start, (weights,), "L-BFGS-B", jac=True, options={"maxiter": 40}).x
 
     def auc(self, parameters: np.ndarray) -> np.ndarray:
         return (self.pooled(parameters)[2] > 0).mean(axis=1)
@@ -171,8 +143,7 @@ def report(table: pd.DataFrame) -> None:
     for fold in range(5):
         left_out = (table["fold"] == fold).to_numpy()
         aucs.loc[left_out, "cohort left out"] = objective.auc(objective.fit(~left_out))[left_out]
-    named = pd.Series(objective.case["present"][:, -1], name="main codes")
-    print(aucs.groupby([named, table["kind"]]).mean().round(3))
+    print(aucs.groupby(table["kind"]).mean().round(3))
 
 
 if __name__ == "__main__":

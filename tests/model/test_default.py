@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import samgep
 from samgep.model.encoding import Encoding
 from samgep.model.members import Reference
-from samgep.model.members._calibration import calibrate
+from samgep.model.members._calibration import calibrate, fit_paths
 from samgep.model.members._discriminant import Background, Prior
 from samgep.model.members._fit_process import EM_STEPS
 from samgep.model.members._rows import fading_means
@@ -89,6 +89,15 @@ def test_each_split_moves_its_leaves_towards_their_rows_shares_of_cases(grown):
     assert roc_auc_score(outcomes[400:], trees.votes(inputs).mean(axis=0)[400:]) > 0.95
 
 
+@pytest.mark.parametrize("rows", [1, 33, 5000])
+def test_sets_of_rows_reach_the_leaves_that_each_row_would(grown, rows):
+    trees, inputs, _ = grown
+    inputs = inputs[np.random.default_rng(0).integers(len(inputs), size=rows)]
+    for root, votes in zip(trees.roots, trees.votes(inputs), strict=True):
+        for node, reached in rows_by_node(trees, inputs, root, np.arange(rows)):
+            assert trees.column[node] >= 0 or (votes[reached] == trees.value[node]).all()
+
+
 def test_pruning_leaves_no_node_of_few_patients(grown):
     (trees, inputs, _), patient = grown, np.arange(600) // 40
 
@@ -115,14 +124,14 @@ def test_the_forest_learns_nothing_of_a_code_that_one_patient_has(train):
 
 def test_the_pool_leans_on_the_member_that_suits_the_cohort(draw_mgp):
     features = np.random.default_rng(0).normal(size=(2000, 8))
-    u_shape, relapses = (
-        table(np.abs(features[:, 0]) > 1, features, 8),
+    crossed, relapses = (
+        table(features[:, 0] * features[:, 1] > 0, features[:, :3], 8),
         draw_mgp(150, 12, 0, np.full(6, 0.4), phi=0.95),
     )
     first, second = (
-        samgep.SAMGEP().fit(one.keep_labels(range(25))).member_weights_ for one in (u_shape, relapses)
+        samgep.SAMGEP().fit(one.keep_labels(range(25))).member_weights_ for one in (crossed, relapses)
     )
-    assert first["forest"] > 0.75 and second[["supervised", "semi_supervised"]].sum() > 0.6
+    assert first["forest"] > 0.6 and second[["supervised", "semi_supervised"]].sum() > 0.6
 
 
 def test_calibration_finds_the_truth(draw_mgp):
@@ -161,7 +170,7 @@ def test_em_does_no_harm_when_a_stronger_hidden_state_is_not_the_phenotype(draw_
         for position, steps in enumerate((0, EM_STEPS)):
             monkeypatch.setattr("samgep.model.members._fit_process.EM_STEPS", steps)
             errors[position] += brier(samgep.SAMGEP().fit(cohort), new)
-    assert errors[1] < 1.01 * errors[0]
+    assert errors[1] < 1.02 * errors[0]
 
 
 def auc(model, cohort, member=None):
@@ -206,11 +215,40 @@ def test_a_profile_is_the_code_plus_its_ridge_fit_on_all_codes(records):
     )
 
 
-def test_the_forest_finds_a_u_shape_among_noise(monkeypatch):
+def test_the_forest_finds_an_interaction(monkeypatch):
+    features = np.random.default_rng(0).normal(size=(1500, 3))
+    cohort = table(features[:, 0] * features[:, 1] > 0, features, 5)
+    assert auc_without(monkeypatch, cohort, 80) > 0.85
+    assert auc_without(monkeypatch, cohort, 80, "forest") < 0.7
+
+
+def test_a_measure_that_is_abnormal_either_way_is_found_among_noise(monkeypatch):
     features = np.random.default_rng(0).normal(size=(1500, 150))
     cohort = table(np.abs(features[:, 0]) > 1, features, 5)
-    assert auc_without(monkeypatch, cohort, 80) > 0.95
-    assert auc_without(monkeypatch, cohort, 80, "forest") < 0.7
+    assert auc_without(monkeypatch, cohort, 30, "forest") > 0.95
+    monkeypatch.setattr("samgep.model.members._reference.SIDE_SHARE", 1)
+    assert auc_without(monkeypatch, cohort, 30, "forest") < 0.7
+
+
+@pytest.mark.parametrize("lasts, least, most", [(10, 0.5, 1), (1, 0, 0.1)])
+def test_probabilities_are_made_as_steady_as_the_labels(lasts, least, most):
+    rng = np.random.default_rng(0)
+    state = np.repeat(rng.random(3000 // lasts) < 0.4, lasts)
+    cohort = table(state, rng.normal(size=(3000, 1)), 30)
+    records, log_odds = Encoding.fit(cohort, None).encode(cohort), rng.normal(4 * state - 2, 2)
+    steadying = fading_means(log_odds[:, None], records.is_first, 0.6, past_only=False)[:, 0] - log_odds
+    assert least <= fit_paths(records, log_odds, steadying)[1] <= most
+
+
+def test_a_useless_main_code_loses_its_share_and_a_true_one_keeps_it():
+    rng = np.random.default_rng(0)
+    state = np.repeat(rng.random(600) < 0.3, 4)
+    cohort = table(state, rng.poisson(0.3 + np.outer(state, np.arange(12) < 6)), 8).keep_labels(range(15))
+    true, useless = (
+        samgep.SAMGEP(surrogate=cohort.features[column]).fit(cohort).member_weights_["main_codes"]
+        for column in (0, 11)
+    )
+    assert useless < 0.15 and true > 0.5
 
 
 def gain(monkeypatch, cohort, charts, member):

@@ -40,18 +40,21 @@ def test_cutting_records_does_not_raise_their_last_row(phenotype):
 
 
 def test_the_end_shift_keeps_the_mean_of_rows_without_a_future(monkeypatch):
-    rng = np.random.default_rng(0)
-    patient, time = np.divmod(np.arange(6000), 8)
-    label = (rng.random(750) < 0.15)[patient] * 1.0
-    frame = pd.DataFrame({"patient": patient, "time": time, "label": label, "a": rng.normal(0.6 * label)})
+    def draw(patients, seed):
+        rng, (patient, time) = np.random.default_rng(seed), np.divmod(np.arange(8 * patients), 8)
+        label = (rng.random(patients) < 0.15)[patient] * 1.0
+        return pd.DataFrame({"patient": patient, "time": time, "label": label, "a": rng.normal(0.6 * label)})
 
-    def rise():
-        model = SAMGEP().fit(reviewed(frame, 150))
-        return probability(model, frame[time < 2]).mean() - probability(model, frame)[time < 2].mean()
+    def change():
+        new = draw(10_000, 9)
+        early, models = new["time"] < 2, (SAMGEP().fit(reviewed(draw(1500, seed), 150)) for seed in range(4))
+        return np.mean(
+            [abs(probability(m, new[early]).mean() - probability(m, new)[early].mean()) for m in models]
+        )
 
-    corrected = rise()
+    corrected = change()
     monkeypatch.setattr("samgep.model.members._fit_link.END_STEPS", 0)
-    assert abs(corrected) < min(0.01, 0.75 * rise())
+    assert corrected < min(0.01, 0.75 * change())
 
 
 def test_the_same_patients_in_later_years_get_the_same_predictions(train, test):

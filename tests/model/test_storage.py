@@ -91,7 +91,7 @@ def test_no_constant_of_the_source_moves_a_stored_models_predictions(saved, test
         return [model.predict(Cohort(test), past_only=past_only) for past_only in (False, True)]
 
     before = predictions()
-    limits = ("samgep.model.storage", "samgep.model.storage")
+    limits = ("samgep.model.storage", "samgep.model.members._descent")  # sizes in bytes and bits
     for name, module in list(sys.modules.items()):
         if name.startswith("samgep.model.") and name not in limits:
             for constant, value in list(vars(module).items()):

@@ -99,4 +99,4 @@ def fit_paths(records: EncodedRows, log_odds: Floats, steadying: Floats) -> tupl
         return np.where(before == 1, after_1, after_0).clip(0, 1)
 
     persistence, steadiness = calibrate(steps, given_before, PRIOR_PATHS, PATH_PRECISION)
-    return float(persistence), float(steadiness)
+    return float(persistence), float(np.clip(steadiness, 0, 1))

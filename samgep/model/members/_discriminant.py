@@ -50,8 +50,8 @@ class Signal:
 class Background:
     """What needs no labels: each feature's trend, their correlations in time, and their covariance.
 
-    `autocorrelation` is between neighbouring rows. `lasting_correlation` is between rows half a record apart,
-    where the Gaussian process expects next to none.
+    `autocorrelation` is between neighbouring rows. `lasting_correlation` is how far that between rows half
+    a record apart exceeds what the Gaussian process expects.
     """
 
     trend: Floats
@@ -135,7 +135,7 @@ class Background:
 
 
 def _correlations_in_time(records: EncodedRows, trend: Floats, unit: Floats) -> tuple[float, float]:
-    """Of the detrended features, pooled over them: one period apart, and half a record apart."""
+    """Of the detrended features, pooled over them: the two correlations of `Background`."""
     design, trend = trend_design(records), trend / unit
     counts = sparse.csr_array(
         (records.counts.data / unit[records.counts.indices], records.counts.indices, records.counts.indptr),
@@ -154,9 +154,8 @@ def _correlations_in_time(records: EncodedRows, trend: Floats, unit: Floats) -> 
 
     explained, rows, patient = counts @ trend.T, np.arange(records.n_rows), records.row_patient
     half = (np.diff(records.offsets)[patient] + 1) // 2
-    return correlation(np.abs(records.gap - 1) < 0.5, 1), correlation(
-        rows - half >= records.offsets[patient], half
-    )
+    near, paired = correlation(np.abs(records.gap - 1) < 0.5, 1), rows - half >= records.offsets[patient]
+    return near, correlation(paired, half) - (near ** half[paired]).sum() / max(paired.sum(), 1)
 
 
 @dataclass(frozen=True)

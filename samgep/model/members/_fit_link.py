@@ -32,7 +32,7 @@ MEMBER_SPREAD, SHARED_SPREADS, FREE_SPREADS = 0.15, (0.8, 0.3, 0.15, 0.15, 0.6),
 # with the root of their number, by at most this factor.
 WIDEST = 3.0
 SCORING_STEPS = 2
-END_STEPS, END_PRECISION = 3, 0.2
+END_STEPS, END_PRECISION = 4, 0.2
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def prior_weights(training: Training, members: dict[str, Scores]) -> tuple[Float
     weights = np.append(np.full(own, 1 / own), np.zeros(len(SHARED_TERMS)))
     pooling = Pooling.of(training, scores, weights[:own])
     if training.reviewed.has_both_classes:
-        weights = pooling.descriptors.prior(list(members))
+        weights = pooling.descriptors.prior(list(members), pooling.columns[0][:, :own])
     # So the first few charts move the pool only a little from where the main codes alone put it.
     weights[own:] += weights[:own] @ [one.named for one in scores] * (OF_MAIN_CODES - weights[own:])
     return weights, Pooling.of(training, scores, weights[:own]) if own > 1 else pooling

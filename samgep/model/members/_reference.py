@@ -38,6 +38,7 @@ class Variables:
 
     two_sided: tuple[int, ...] = ()
     centres: tuple[float, ...] = ()
+    scale: float = 1.0
 
     @classmethod
     def fit(cls, sample: EncodedRows) -> "Variables":
@@ -46,7 +47,7 @@ class Variables:
         above = np.bincount(values.indices, values.data > centre[values.indices], width)
         share = above / np.maximum(np.bincount(values.indices, minlength=width), 1)
         two_sided = np.flatnonzero(np.minimum(share, 1 - share) >= SIDE_SHARE)
-        return cls(tuple(two_sided.tolist()), tuple(centre[two_sided].tolist()))
+        return cls(tuple(two_sided.tolist()), tuple(centre[two_sided].tolist()), DISTANCE_SCALE)
 
     def of(self, records: EncodedRows) -> sparse.csr_array:
         values = records.counts
@@ -54,7 +55,7 @@ class Variables:
             values = sparse.hstack([values, sparse.csr_array(records.covariates)], format="csr")
         if not self.two_sided:
             return values
-        distances = DISTANCE_SCALE * np.abs(values[:, self.two_sided].toarray() - self.centres)
+        distances = self.scale * np.abs(values[:, self.two_sided].toarray() - self.centres)
         return sparse.hstack([values, sparse.csr_array(distances)], format="csr")
 
 

@@ -25,6 +25,7 @@ from samgep.model.fitting import TrainingSet
 from samgep.model.members import Training
 from samgep.model.members._fit_link import prior_weights
 from samgep.model.members._link import SHARED_TERMS
+from samgep.model.members._rule import BY_MERIT
 from samgep.model.recipes._default import MEMBERS
 
 PATIENTS, ROWS, PAIRS, SHARPNESS, PENALTY = 500, 6_000, 1_500, 7.0, 3e-4
@@ -87,17 +88,16 @@ class Objective:
             2 * table["kind"].map(PARTS) / table.groupby("kind")["kind"].transform("size")
         )
         by_row = np.array([*[1] * OWN, 0.6, 0.3, 0.1, 0.1, 0.6])
-        self.units = np.r_[np.outer(by_row, [2, 3, 3, 4, 1, 1]).ravel(), 12]
+        self.units = np.outer(by_row, [2, 3, 3, 4, 1, 1]).ravel()
 
-    def coefficients(self, parameters: np.ndarray) -> tuple[np.ndarray, float]:
-        values = parameters * self.units
-        return values[:-1].reshape(len(NAMES), -1), values[-1]
+    def coefficients(self, parameters: np.ndarray) -> np.ndarray:
+        return (parameters * self.units).reshape(len(NAMES), -1)
 
     def pooled(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The prior shares, which weights are not clipped, and the cases' less the controls' scores."""
-        case, (by_cohort, by_merit) = self.case, self.coefficients(parameters)
-        prior = case["cohort"] @ by_cohort.T
-        prior[:, :OWN] = softmax(prior[:, :OWN] + case["merits"] * by_merit, axis=1)
+        case = self.case
+        prior = case["cohort"] @ self.coefficients(parameters).T
+        prior[:, :OWN] = softmax(prior[:, :OWN] + case["merits"] * BY_MERIT, axis=1)
         weights = np.einsum("cij,cj->ci", case["matrix"], prior) + case["offset"]
         free = (weights > 0) | (np.arange(len(NAMES)) >= OWN)
         return prior[:, :OWN], free, (case["differences"] @ (weights * free).astype("f")[:, :, None])[:, :, 0]
@@ -112,7 +112,7 @@ class Objective:
         slope = np.einsum("ci,cij->cj", (slope[:, None] @ case["differences"])[:, 0] * free, case["matrix"])
         slope[:, :OWN] = shares * (slope[:, :OWN] - (slope[:, :OWN] * shares).sum(axis=1, keepdims=True))
         slope *= weights[:, None]
-        gradient = np.append(slope.T @ case["cohort"], np.sum(slope[:, :OWN] * case["merits"]))
+        gradient = (slope.T @ case["cohort"]).ravel()
         loss = PENALTY * parameters @ parameters - weights @ ranked.mean(axis=1, dtype=float)
         return 100 * loss, 100 * (2 * PENALTY * parameters - gradient * self.units)
 
@@ -127,19 +127,18 @@ class Objective:
 def gather(data: Path) -> pd.DataFrame:
     rng, rows = np.random.default_rng(28), []
     for number, (kind, *cohort) in track(enumerate(cohorts(data, rng)), "Cohorts", 136):
+        own = np.random.default_rng([28, number])
         with quiet():
-            rows += [case | {"kind": kind, "fold": number % 5} for case in cases(*cohort, rng)]
+            rows += [case | {"kind": kind, "fold": number % 5} for case in cases(*cohort, own)]
     return pd.DataFrame(rows)
 
 
 def report(table: pd.DataFrame) -> None:
     objective = Objective(table)
     parameters = objective.fit()
-    by_cohort, by_merit = objective.coefficients(parameters)
-    for name, row in zip(NAMES, by_cohort.round(2).tolist(), strict=True):
+    for name, row in zip(NAMES, objective.coefficients(parameters).round(2).tolist(), strict=True):
         print(f'    "{name}": {tuple(row)},')
-    print(f"BY_MERIT = {by_merit:.2f}")
-    aucs = pd.DataFrame({"equal shares": objective.auc(0 * parameters), "rule": objective.auc(parameters)})
+    aucs = pd.DataFrame({"merit alone": objective.auc(0 * parameters), "rule": objective.auc(parameters)})
     for fold in range(5):
         left_out = (table["fold"] == fold).to_numpy()
         aucs.loc[left_out, "cohort left out"] = objective.auc(objective.fit(~left_out))[left_out]

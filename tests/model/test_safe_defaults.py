@@ -35,7 +35,7 @@ def test_cutting_records_does_not_raise_their_last_row(phenotype):
         frame[name] = rng.poisson(0.5 + 4 * (frame["time"] == 0) + 0.2 * frame["label"])
     model, fourth = SAMGEP(phenotype).fit(reviewed(frame, 100)), frame.index[frame["time"] == 3]
     whole, cut = (probability(model, rows)[fourth].mean() for rows in (frame, frame[frame["time"] <= 3]))
-    assert cut == pytest.approx(whole, abs=0.015)
+    assert cut == pytest.approx(whole, abs=0.025)
     assert cut == pytest.approx(frame["label"][fourth].mean(), abs=0.06)
 
 

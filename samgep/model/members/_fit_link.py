@@ -27,11 +27,11 @@ CALIBRATION_PRECISION = np.array([8.0, 0.3])
 # The variance of a standard logistic variable, by which a score's spread flattens the mean probability.
 LOGISTIC_VARIANCE = np.pi**2 / 3
 # Prior standard deviations: of a member's weight, of each shared term's, and of the intercept and slope.
-MEMBER_SPREAD, SHARED_SPREADS, FREE_SPREADS = 0.15, (0.8, 0.3, 0.15, 0.15, 0.6), (2.0, 0.5)
+MEMBER_SPREAD, SHARED_SPREADS, FREE_SPREADS = 0.2, (0.8, 0.3, 0.15, 0.15, 0.6), (2.0, 0.5)
 # A variance between few charts is itself unsure. So the spreads hold for the usual number of charts, and grow
 # with the root of their number, by at most this factor.
 WIDEST = 3.0
-SCORING_STEPS = 2
+SCORING_STEPS = 3
 END_STEPS, END_PRECISION = 4, 0.2
 
 
@@ -73,21 +73,33 @@ class Pooling:
 
     @property
     def descriptors(self) -> Descriptors:
-        return Descriptors.of(self.training, self.columns[1][:, : len(self.link.mix)])
+        records, rows = self._unweighted
+        labels, scores = np.nan_to_num(records.labels), self.columns[1].T[: len(self.link.mix)]
+
+        def merit(score: Floats) -> float:
+            slope, intercept = _calibration(records, score, np.average(labels, weights=rows))
+            return -rows @ np.logaddexp(0, (1 - 2 * labels) * (slope * score + intercept))
+
+        merits = np.array([*map(merit, scores)] if len(scores) > 1 else [0.0])
+        return Descriptors.of(self.training, merits - merits.max())
+
+    @cached_property
+    def _unweighted(self) -> tuple[EncodedRows, Floats]:
+        """The charts, and how much each row counts.
+
+        Charts are drawn by their counts, not their labels, so the design's weights would only add noise.
+        """
+        records = replace(self.training.reviewed, weights=np.ones(self.training.reviewed.n_rows))
+        return records, row_weights(records, within_patient_correlation(records))
 
     def scoring_step(self, weights: Floats) -> tuple[Floats, Floats]:
         """Near `weights`, the posterior mean is `matrix @ prior mean + offset`. Returns those two.
 
         The score's variance is taken between patients, with the model's own as a floor, so that twenty long
-        charts are not mistaken for hundreds of independent rows. Charts are drawn by their counts and not by
-        their labels, so the design's weights would only add noise here.
+        charts are not mistaken for hundreds of independent rows.
         """
         training, columns = self.training, self.columns[1] * per_deviation(self.columns[0] @ weights)
-        records = replace(training.reviewed, weights=np.ones(training.reviewed.n_rows))
-        rows, labels = (
-            row_weights(records, within_patient_correlation(records)),
-            np.nan_to_num(records.labels),
-        )
+        (records, rows), labels = self._unweighted, np.nan_to_num(training.reviewed.labels)
         spreads = np.array([*[MEMBER_SPREAD] * len(self.link.mix), *SHARED_SPREADS])
         spreads *= min(np.sqrt(records.n_patients / USUAL_CHARTS), WIDEST)
         prior, score = np.diag(np.array([*FREE_SPREADS, *spreads]) ** 2), columns @ weights

@@ -27,6 +27,8 @@ FEW_LEVELS = 5
 # The quantile of the rows' risks that is taken as background, in predictions that only rank.
 BACKGROUND = 0.25
 LEAST_HAZARD = 1e-5
+# The log hazard ratio, at most, between the first and the last patient of a ranking.
+RANK_RANGE = 6.5
 # Given any episode, the number of further ones has the variance mean + DISPERSION * mean**2.
 DISPERSION = 0.25
 # Three cosines carry nearly all the variance that comes from the time of a first event, and the first carries
@@ -181,16 +183,29 @@ class Forecast:
         new = replace(self, hazard=hazard)
         return replace(new, further=self.further * new.cumulative / np.maximum(self.cumulative, TINY))
 
-    def doubted(self, chance: float) -> "Forecast":
-        """With this chance a record tells nothing, and its patient is like the average one."""
+    @property
+    def odds_by_rank(self) -> Floats:
+        """Each patient's relative hazard if only the order of the records' highest rows can be believed.
+
+        A model that has seen a few typical cases gives all other patients much the same low risk, yet still
+        puts the atypical cases above the rest. The order counts as far as the risks single out a few.
+        """
+        peaks = pd.Series(self.hazard).groupby(self.follow_up.patient).max().round(9)
+        steepness = min(self.risks.std() / max(2 * self.risks.mean(), TINY), 1)
+        odds = np.exp(RANK_RANGE * steepness * peaks.rank(pct=True).to_numpy())
+        return odds / odds.mean()
+
+    def doubted(self, chance: float, odds: Floats | None = None) -> "Forecast":
+        """With this chance a patient is like the average one, but for any relative hazard in `odds`."""
         follow_up = self.follow_up
         place = np.arange(len(self.hazard)) - follow_up.cohort.offsets[follow_up.patient]
         free = 1 - follow_up.before(self.cumulative)
         usual = np.bincount(place, free * -np.expm1(-self.hazard)) / np.maximum(
             np.bincount(place, free), TINY
         )
-        average = 1 - np.cumprod(1 - np.clip(usual, LEAST_HAZARD, 1 - LEAST_HAZARD))[place]
-        further = (np.bincount(place, self.further) / np.bincount(place))[place]
+        relative = 1.0 if odds is None else odds[follow_up.patient]
+        average = 1 - np.cumprod(1 - np.clip(usual, LEAST_HAZARD, 1 - LEAST_HAZARD))[place] ** relative
+        further = (np.bincount(place, self.further) / np.bincount(place))[place] * relative
         total = -np.log1p(-np.minimum((1 - chance) * self.cumulative + chance * average, 1 - 1e-9))
         hazard = np.maximum(total - follow_up.before(total), 0)
         return Forecast(follow_up, hazard, (1 - chance) * self.further + chance * further)

@@ -36,7 +36,7 @@ FURTHER = (0, 50, 100, 200, 400)
 FEWEST_CHARTS = 20
 # The chance that a record tells nothing, for predictions that only rank and for ones that the labels bear
 # out. A plan doubts them more than a draw does, since here hope costs a study its power.
-DOUBT = (0.5, 0.1)
+DOUBT = (0.6, 0.1)
 # The variance of a guided estimate has about a degree of freedom for this many charts.
 CHARTS_PER_DEGREE = 4
 
@@ -256,8 +256,15 @@ class Plan:
                     "that you expect to have an event, such as 0.2."
                 )
             return Forecast.uniform(self._analysis._population.follow_up, risk)
-        forecast = guide.forecast.doubted(float(np.interp(guide.trust, (0, 1), DOUBT)))
-        return forecast if risk is None else forecast.with_risk(risk)
+        forecast = guide.believed.doubted(float(np.interp(guide.trust, (0, 1), DOUBT)))
+        if risk is None:
+            return forecast
+        forecast = forecast.with_risk(risk)
+        if guide.trust:
+            return forecast
+        # A ranking takes each return of a code for a new episode, so their number is that of a steady rate.
+        steady = Forecast.uniform(forecast.follow_up, risk).further.sum()
+        return replace(forecast, further=forecast.further * steady / max(forecast.further.sum(), TINY))
 
     def _expect(self, question: Question, target: Target) -> tuple[Estimate, Influences]:
         """The estimate that the forecast expects from every chart, and all patients' influences on it."""

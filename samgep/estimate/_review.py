@@ -35,7 +35,7 @@ from samgep.sampling import LogSource, draw_round, least_in_a_stratum
 Strategy = Literal["random", "informed"]
 
 # Each pair has the value for predictions that only rank, and that for ones which the labels bear out.
-EQUAL_SHARE, DOUBT = (0.4, 0.1), (0.25, 0.005)
+EQUAL_SHARE, DOUBT = (0.35, 0.05), (0.5, 0.1)
 # Predictions whose mean is further than this factor from the labels' are taken as a ranking only.
 CALIBRATED_WITHIN = 2.5
 # A model that has seen few cases ranks patients better than it knows its own uncertainty.
@@ -292,13 +292,13 @@ class Guide:
         return float(cases**2 / (cases**2 + CASES_FOR_HALF_TRUST**2))
 
     @cached_property
-    def _believed(self) -> Forecast:
+    def believed(self) -> Forecast:
         forecast = Forecast.of(self.analysis._population.follow_up, self.predictions)
         return forecast.without_background(1 - self.trust)
 
     @cached_property
     def forecast(self) -> Forecast:
-        return self._believed.doubted(float(np.interp(self.trust, (0, 1), DOUBT)))
+        return self.believed.doubted(float(np.interp(self.trust, (0, 1), DOUBT)), self.believed.odds_by_rank)
 
     @cached_property
     def influences(self) -> list[Influences]:
@@ -307,7 +307,7 @@ class Guide:
     @property
     def scores(self) -> Floats:
         scores = scores_of(self.influences, float(np.interp(self.trust, (0, 1), EQUAL_SHARE)))
-        risk = self._believed.risks / max(self._believed.risks.mean(), TINY)
+        risk = self.believed.risks / max(self.believed.risks.mean(), TINY)
         for_cases = (1 - self.trust) * np.interp(np.mean(risk**2), ENRICHMENT, SHARE_FOR_CASES)
         return (1 - for_cases) * scores + for_cases * risk
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
@@ -170,6 +171,9 @@ class _ParquetTable:
                 stored = [name for name in columns if name in held]
                 with _opened(part) as file:
                     for batch in _wanted_rows(file, part.rows, n_rows, stored):
+                        if not mixed and batch.schema.names == [*columns]:
+                            yield batch
+                            continue
                         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
                         for name in mixed.keys() & held:
                             cells[name] = _recast(cells[name], mixed[name], columns[name])
@@ -218,13 +222,15 @@ def _group_starts(file: "pa.parquet.ParquetFile") -> Ints:
 def _wanted_rows(
     file: "pa.parquet.ParquetFile", rows: range | None, n_rows: int, columns: list[str]
 ) -> Iterator[pa.RecordBatch]:
+    # Arrow's threads would fetch fresh memory for every batch, which costs more than decoding it.
+    batches = partial(file.iter_batches, columns=columns, use_threads=False)
     if rows is None:
-        yield from file.iter_batches(n_rows, columns=columns)
+        yield from batches(n_rows)
         return
     starts = _group_starts(file)
     for group in np.flatnonzero((starts[:-1] < rows.stop) & (starts[1:] > rows.start)).tolist():
         position = int(starts[group])
-        for batch in file.iter_batches(min(n_rows, rows.stop - position), [group], columns):
+        for batch in batches(min(n_rows, rows.stop - position), [group]):
             if position + len(batch) > rows.start:
                 yield batch[max(rows.start - position, 0) : rows.stop - position]
             position += len(batch)

@@ -5,6 +5,7 @@ from pathlib import Path
 from samgep.cli._options import OutFolder, Seed
 from samgep.cli.evaluate import PLOTS, print_scores
 
+HELD_OUT_CHARTS = 100
 OUTPUTS = {
     "demo-predictions.csv": "predictions",
     "demo-train.csv": "cohort",
@@ -25,8 +26,9 @@ def command(out: OutFolder = Path("samgep-demo"), seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     data = samgep.simulate("patients-1000", random_state=seed, test_patients=500)
     print(f"Simulated {data.train}.\nFitting. The first run also compiles, which takes longer.", flush=True)
-    model = samgep.SAMGEP(random_state=seed).fit(data.train, cross_validate=True)
-    cutoff = samgep.metrics.choose_cutoff(data.train, model.cross_validated_)
+    model = samgep.SAMGEP(random_state=seed).fit(data.train)
+    held_out = data.truth.select(data.train.patients[~data.train.reviewed][:HELD_OUT_CHARTS])
+    cutoff = samgep.metrics.choose_cutoff(held_out, model.predict(held_out))
     predictions = model.predict(data.test)
     scores = samgep.evaluate(data.test, predictions, cutoff=cutoff, random_state=seed)
     print(

@@ -144,11 +144,13 @@ class _Worker:
 
     def _start(self) -> None:
         self._child, self._ready = Child([sys.executable, "-P", "-c", _SERVE, *map(str, sys.path)]), False
+        # It loads what the config names while this process goes on, as to start the next worker.
+        self._send(self._config)
 
     def wait_until_ready(self) -> None:
         if not self._ready and not self._stopped:
             try:
-                self._ask(self._config)
+                self._reply()
             except ProcessDied:
                 raise InputError("A worker process died as it started.") from None
             self._ready = True
@@ -177,13 +179,20 @@ class _Worker:
     def close(self) -> None:
         self._child.close()
 
-    def _ask(self, request: Any) -> Any:
+    def _ask(self, batch: Batch) -> list[Rows]:
+        self._send(batch)
+        return self._reply()
+
+    def _send(self, request: Any) -> None:
         message = cloudpickle.dumps(request)
+        with suppress(OSError):  # A worker that has died gives no reply.
+            self._child.input.write(message)
+            self._child.input.flush()
+
+    def _reply(self) -> Any:
         try:
             if self._stopped:
                 raise EOFError
-            self._child.input.write(message)
-            self._child.input.flush()
             reply = pickle.load(self._child.output)
         except (EOFError, OSError, pickle.UnpicklingError):
             if self._stopped:

@@ -10,7 +10,7 @@ from samgep.simulations.methods._estimators import (
 
 
 def classifiers() -> Mapping[str, BuiltInMethod]:
-    """Loaded on first use, since the model and scikit-learn take a second to import."""
+    """Loaded on first use, since the model takes half a second to import."""
     from samgep.simulations.methods._classifiers import CLASSIFIERS
 
     return CLASSIFIERS

@@ -1,4 +1,7 @@
-"""The classifiers that a grid knows by name. The ordinary ones are tuned by folds of labelled patients."""
+"""The classifiers that a grid knows by name. The ordinary ones are tuned by folds of labelled patients.
+
+Each imports its part of scikit-learn itself, which spares the other grids most of a second in each process.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,9 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
 
 from samgep._arrays import Floats, Ints
 from samgep._errors import InputError
@@ -102,6 +102,8 @@ def _patient_folds(patient: Ints, labels: Floats, folds: int) -> Ints:
 
 
 def lasso(rows: RowFeatures, random_state: int) -> Floats:
+    from sklearn.linear_model import LogisticRegression
+
     def fit(cost: float, columns: Floats, labels: Floats) -> LogisticRegression:
         # liblinear penalises the intercept too; the scaling makes that negligible.
         model = LogisticRegression(
@@ -114,6 +116,8 @@ def lasso(rows: RowFeatures, random_state: int) -> Floats:
 
 
 def forest(rows: RowFeatures, random_state: int) -> Floats:
+    from sklearn.ensemble import RandomForestClassifier
+
     def fit(leaf: int, columns: Floats, labels: Floats, trees: int = TUNING_TREES) -> RandomForestClassifier:
         return RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=random_state).fit(
             columns, labels
@@ -123,7 +127,9 @@ def forest(rows: RowFeatures, random_state: int) -> Floats:
     return fit(leaf, rows.train, rows.labels, TREES).predict_proba(rows.test)[:, 1]
 
 
-def _discriminant(rows: RowFeatures) -> LinearDiscriminantAnalysis:
+def _discriminant(rows: RowFeatures) -> Any:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
     def fit(shrinkage: float, columns: Floats, labels: Floats) -> LinearDiscriminantAnalysis:
         return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage).fit(columns, labels)
 

@@ -135,7 +135,7 @@ class Analysis(EstimandMethods):
         predict = (
             None if model is None else cache(partial(held_out_predictions, model, cohort, self.phenotype))
         )
-        adjudicator = None if cohort.adjudicated is None else follow_up_of(cohort.adjudicated, rules)
+        adjudicator = None if (second := cohort.adjudicated) is None else follow_up_of(second, rules)
         self._evidence = Evidence(self._population, predict, adjudicator)
 
     @property
@@ -337,17 +337,15 @@ class Analysis(EstimandMethods):
             (exposure,), others = question.targets[0].group.values, []
         elif formula is not None and question.scale != "level":
             exposure = str(self._population.covariates.formula(others.pop(0)).columns[0])
-        about = self._about(target, question.title, given)
         words = [question.title, question.remark]
         if question.unit == "rate":
-            words[0] += f" per {about.time_unit or 'period'}"
+            words[0] += f" per {getattr(self.cohort.timeline, 'unit', None) or 'period'}"
         if others and formula is not None:
             words.append(f"adjusted{':' if exposure else ' for'} {formula.text}")
         elif exposure and ESTIMANDS[target].kind != "check":
-            words.append("not otherwise adjusted" if about.weights else "crude")
+            words.append("not otherwise adjusted" if self._population.weighting.phrases else "crude")
         return question, replace(
-            about,
-            description=about.description.replace(question.title, ", ".join(filter(None, words)), 1),
+            self._about(target, question.title, given, ", ".join(filter(None, words))),
             scale=question.scale,
             unit=question.unit,
             estimator=question.estimator,
@@ -357,12 +355,13 @@ class Analysis(EstimandMethods):
             design=self.design.describe(),
         )
 
-    def _about(self, name: str, title: str, arguments: Mapping[str, Any]) -> About:
+    def _about(self, name: str, title: str, arguments: Mapping[str, Any], heading: str = "") -> About:
         weighting, timeline = self._population.weighting, self.cohort.timeline
         return About(
             name,
             title,
-            title + (f", weighted for {' and '.join(weighting.kinds)}" if weighting.kinds else ""),
+            (heading or title)
+            + (f", weighted for {' and '.join(weighting.kinds)}" if weighting.kinds else ""),
             {key: value for key, value in arguments.items() if value is not None},
             self.arguments,
             time_unit=timeline.unit if timeline else None,

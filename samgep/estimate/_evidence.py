@@ -149,14 +149,18 @@ class Evidence:
             counts = sample.observed.per_patient(sample.observed.events)
             return correction.with_heavy_tail(estimate, counts, weights, shortfall)
 
+        def reviewed() -> Method:
+            alone = correction.census(labels, patients) if sample.is_census else from_charts(None, none)
+            return alone, lambda: weighted(labels.influence)
+
         none = np.ones(len(labels.value))
-        alone = correction.census(labels, patients) if sample.is_census else from_charts(None, none)
-        best = reviewed = alone, lambda: weighted(labels.influence)
         if self.predict is None or (sample.is_census and not compare):
-            return {"reviewed": reviewed}
+            return {"reviewed": reviewed()}
         everyone = _fit(target, target.expected(members, self.predict()), np.ones(patients), "predictions")
         plug_in = cache(partial(correction.census, everyone, patients))
-        if not sample.is_census:
+        if sample.is_census:
+            best = reviewed()
+        else:
             predicted = _fit(target, target.expected(sample.reviewed, self.predict()), weights, "predictions")
             sharp = correction.augmented(labels, predicted, everyone.value, weights, blocks)
             counted = target.outcome != "first_event"
@@ -167,7 +171,7 @@ class Evidence:
             )
         if not compare:
             return {"corrected": best}
-        return {"corrected": best, "reviewed": reviewed, "plug_in": (plug_in(), lambda: everyone.influence)}
+        return {"corrected": best, "reviewed": reviewed(), "plug_in": (plug_in(), lambda: everyone.influence)}
 
     def _labels(self, target: Target, sample: Sample) -> Fit:
         """The fit to the reviewed charts, with whatever is known or supposed of the reader's errors."""

@@ -1,13 +1,6 @@
 """The study: counts and labels by patient and period, follow-up, and how the charts were drawn."""
 
-from samgep.data.cohort._cohort import (
-    Cohort,
-    StoredRows as StoredRows,
-    read_cohort,
-    review_design,
-    with_log_beside as with_log_beside,
-    within_memory,
-)
+from samgep.data.cohort._cohort import Cohort, review_design, within_memory
 from samgep.data.cohort._design import Design
 from samgep.data.cohort._facts import CHART_LABEL, FACT_COLUMNS
 from samgep.data.cohort._guards import differing_trait, feature_sums as feature_sums
@@ -45,6 +38,11 @@ from samgep.data.cohort._periods import (
     placeholders,
     ranges,
     tied,
+)
+from samgep.data.cohort._read import (
+    StoredRows as StoredRows,
+    read_cohort,
+    with_log_beside as with_log_beside,
 )
 from samgep.data.cohort._records import Rows
 from samgep.data.cohort._timeline import Timeline

@@ -262,7 +262,7 @@ def decline(rng: np.random.Generator, patients: int) -> pd.DataFrame:
     return rows.table(fall > 1.3, 60 + 14 * measures)
 
 
-# None of these had a part in the pool's rule. The last three were written after the whole model was fixed.
+# None of these had a part in learning the pool's rule. The last three were written after the members were.
 UNSEEN_SHAPES = {
     generator.__name__: (generator, "onset" if generator is decline else "relapsing")
     for generator in (flares, ratio, subtypes, treated, admissions, decline)

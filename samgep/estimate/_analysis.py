@@ -357,11 +357,11 @@ class Analysis(EstimandMethods):
 
     def _about(self, name: str, title: str, arguments: Mapping[str, Any], heading: str = "") -> About:
         weighting, timeline = self._population.weighting, self.cohort.timeline
+        weighted = f", weighted for {' and '.join(weighting.kinds)}" if weighting.kinds else ""
         return About(
             name,
             title,
-            (heading or title)
-            + (f", weighted for {' and '.join(weighting.kinds)}" if weighting.kinds else ""),
+            (heading or title) + weighted,
             {key: value for key, value in arguments.items() if value is not None},
             self.arguments,
             time_unit=timeline.unit if timeline else None,

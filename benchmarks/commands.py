@@ -28,6 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SIZES = {
     "small": {"patients": 400, "labels": 40, "features": 30, "test_patients": 1000},
     "large": {"patients": 2000, "labels": 200, "features": 150, "test_patients": 30_000},
+    "larger": {"patients": 30_000, "labels": 100, "features": 150, "test_patients": 1000},
 }
 COMMANDS = {
     "help": "--help",
@@ -160,7 +161,7 @@ if __name__ == "__main__":
     everything = [*COMMANDS, "Python", *(["R"] if shutil.which("Rscript") else []), "first run"]
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("baseline", type=Path)
-    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
+    parser.add_argument("--sizes", nargs="+", default=["small", "large"], choices=SIZES)
     parser.add_argument("--only", nargs="+", default=everything, choices=everything)
     parser.add_argument("--repeats", type=int, default=2, help="The best counts, so the first may compile.")
     options = parser.parse_args()

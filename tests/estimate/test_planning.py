@@ -88,3 +88,27 @@ def test_the_command_gives_the_same_plan(unread, tmp_path, capsys):
     plan = plan_review(unread, target="risk_ratio: arm", time=3, risk=0.4, effect=2)
     assert f"needs about {plan.attrs['needed']} charts" in capsys.readouterr().out
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "plan.csv"), plan, check_dtype=False)
+
+
+def test_a_plan_from_a_ranking_does_not_take_each_return_of_a_code_for_an_episode(unread):
+    rows = unread.records.keys
+    flickering = rows.assign(probability=0.01 + 0.9 * ((rows["patient"] < 600) & (rows["time"] % 2 == 0)))
+    with_codes, without = (
+        plan_review(unread, guide, target="episode_rate", risk=0.2, further=100)["estimate"][0]
+        for guide in (flickering, None)
+    )
+    assert with_codes == pytest.approx(without, rel=0.02)
+
+
+def test_a_draw_follows_the_order_of_low_risks_and_leaves_equal_ones_equal(unread):
+    """A few patients are plain cases. The others' risks are all low, and differ by a fifth or not at all."""
+    rows = unread.records.keys
+    patient = rows["patient"]
+
+    def ratio(slope):
+        table = rows.assign(probability=np.where(patient < 90, 0.5, 0.002 * (1 + slope * patient / 3000)))
+        chance = next_charts(unread, 300, "informed", model=table, target="share_with_event")
+        chance = chance.set_index("patient")["probability"].sort_index()
+        return chance.loc[2500:].mean() / chance.loc[90:1000].mean()
+
+    assert ratio(0) == pytest.approx(1, abs=0.02) and ratio(0.2) > 2

@@ -301,3 +301,16 @@ def test_many_charts_are_thinned_without_losing_a_rare_phenotype(monkeypatch):
     model = samgep.SAMGEP().fit(cohort)
     assert auc(model, cohort) > 0.95
     assert model.posterior(cohort).probability.mean() == pytest.approx(state.mean(), abs=0.008)
+
+
+def test_a_few_cases_are_enough_to_leave_a_main_code_that_misses_some():
+    """The main code has false carriers and misses a third of the cases. Six other codes find them all."""
+    rng = np.random.default_rng(0)
+    case, mimic = (
+        np.repeat(rng.random(1000) < share, 10) & (rng.random(10_000) < 0.25) for share in (0.1, 0.1)
+    )
+    coded = (case & np.repeat(rng.random(1000) < 0.65, 10)) | mimic
+    cohort = table(case, np.column_stack([coded, rng.poisson(0.25 + 1.2 * case[:, None], (10_000, 6))]), 10)
+    model = samgep.SAMGEP(surrogate=cohort.features[0]).fit(cohort.keep_labels(range(100)))
+    probability = model.posterior(cohort).probability
+    assert probability[case & ~coded].mean() > 3 * probability[coded & ~case].mean()

@@ -18,6 +18,8 @@ from samgep.estimate.estimators import Fit, Histories, cut_intervals
 from samgep.estimate.follow_up import FollowUp, Outcome, Times, thinned
 from samgep.formula import Categories
 
+# Numbers at risk hold this many patients times times at once.
+MOST_CELLS = 6_000_000
 AT_RISK_TIMES = 6
 
 
@@ -231,13 +233,19 @@ def at_risk(evidence: Evidence, by: Names, times: Times | None) -> pd.DataFrame:
     end = follow_up.last.max()
     moments = np.where(wanted <= end + follow_up.grace, np.minimum(wanted, end), wanted)
 
-    def weighted_presence(rows: Histories) -> Floats:
-        return replace(rows, at_risk=rows.at_risk * rows.weight).presence(moments).sum(axis=0)
+    def weighted_presence(rows: Histories, times: Floats) -> Floats:
+        return replace(rows, at_risk=rows.at_risk * rows.weight).presence(times).sum(axis=0)
 
     for group in population.covariates.groups(by):
-        corrected, result = _corrected_total(evidence, _AtRisk(population, group, moments))
-        records, observed = _records(population, "first_event", group), result.sample.observed
-        number = np.clip(corrected, weighted_presence(observed) * weighting.mean, weighted_presence(records))
+        records, numbers = _records(population, "first_event", group), []
+        for some in np.array_split(
+            moments, min(1 + group.members.sum() * len(moments) // MOST_CELLS, len(moments))
+        ):
+            corrected, result = _corrected_total(evidence, _AtRisk(population, group, some))
+            observed = result.sample.observed
+            least, most = weighted_presence(observed, some) * weighting.mean, weighted_presence(records, some)
+            numbers.append(np.clip(corrected, least, most))
+        number = np.concatenate(numbers)
         counts = {
             "time": wanted,
             "followed": records.present_at(moments),

@@ -131,7 +131,9 @@ def test_what_counts_as_one_relapse(cgd, same_as_r):
     same_as_r(outside.rate_ratio("treat + age"), "rate outside episodes")
 
 
-def test_curves_and_their_contrasts(colon, same_as_r):
+@pytest.mark.parametrize("cells", [100, 10**6])
+def test_curves_and_their_contrasts(colon, same_as_r, monkeypatch, cells):
+    monkeypatch.setattr("samgep.estimate._descriptive.MOST_CELLS", cells)
     analysis = Analysis(None, colon)
     same_as_r(analysis.cumulative_incidence("rx").query("time <= 5"), "kaplan-meier")
     same_as_r(analysis.risk_difference("rx", times=3), "risk difference")

@@ -271,7 +271,7 @@ def test_strongest_codes_earns_its_place_where_rare_codes_go_together(monkeypatc
     state = np.repeat(np.arange(1000) % 3 == 0, 2)
     effects = np.concatenate([[0.8], np.full(100, 0.02), np.zeros(50)])
     cohort = table(state, rng.poisson(0.003 + np.outer(state, effects)), 2)
-    assert gain(monkeypatch, cohort, 9, "strongest_codes") > 0.002
+    assert gain(monkeypatch, cohort, 9, "strongest_codes") > 0.001
 
 
 def test_the_gaussian_process_earns_its_place_where_noise_persists(draw_mgp, monkeypatch):

@@ -77,8 +77,8 @@ class Pooling:
         labels, scores = np.nan_to_num(records.labels), self.columns[1].T[: len(self.link.mix)]
 
         def merit(score: Floats) -> float:
-            slope, intercept = _calibration(records, score, np.average(labels, weights=rows))
-            return -rows @ np.logaddexp(0, (1 - 2 * labels) * (slope * score + intercept))
+            slope, intercept = _calibration(records, score, float(rows @ labels / rows.sum()))
+            return -float(rows @ np.logaddexp(0, (1 - 2 * labels) * (slope * score + intercept)))
 
         merits = np.array([*map(merit, scores)] if len(scores) > 1 else [0.0])
         return Descriptors.of(self.training, merits - merits.max())

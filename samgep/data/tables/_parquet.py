@@ -38,9 +38,9 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _BUFFER_BYTES = 1 << 16
 # These keep deleted and replaced rows in their files, and say in a log which files count.
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
-# A block that starts within a row group decodes the rows before it too, so a group is cut into only a few,
-# which keep several cores busy, unless they would be too long to hold.
-_CUTS_OF_A_GROUP, _FEWEST_BLOCKS = 4, 8
+# A block that starts within a row group decodes the rows before it too, so a group is only halved,
+# which keeps two cores busy, unless the halves would be too long to hold.
+_CUTS_OF_A_GROUP = 2
 _SHORTEST_CUT, _LONGEST_CUT = 1 << 17, 1 << 20
 
 
@@ -272,10 +272,8 @@ def blocks_of(path: StrPath, ids: Iterable[tuple[Ints, pa.Array]], rows: int) ->
             starts = (part_starts[-1] + _group_starts(file)).tolist()
         part_starts.append(starts[-1])
         for start, stop in pairwise(starts):
-            step = max(_SHORTEST_CUT, min(_LONGEST_CUT, math.ceil((stop - start) / _CUTS_OF_A_GROUP)))
+            step = max(rows, _SHORTEST_CUT, min(_LONGEST_CUT, math.ceil((stop - start) / _CUTS_OF_A_GROUP)))
             cheap_starts += range(start, stop, step)
-    # A table of a few blocks would leave cores idle at the end, so it gets shorter ones.
-    rows = min(rows, max(part_starts[-1] // _FEWEST_BLOCKS, _SHORTEST_CUT // 2))
     bounds = [0]
     for start in cheap_starts:
         if start >= bounds[-1] + max(rows, 1) and len(cuts) and start <= cuts[-1]:

@@ -55,7 +55,7 @@ def tenfold() -> None:
     }
     table = pd.DataFrame({name: cpu_seconds(size) for name, size in sizes.items()}).T
     table["all"] = table.sum(axis=1)
-    table = table.join(table / table.iloc[0], rsuffix=" ratio")
+    table = table.join((table / table.iloc[0]).add_suffix(" ratio"))
     print(f"CPU seconds. Usual: {USUAL}\n{table.round(2).to_string()}")
 
 

@@ -1,4 +1,4 @@
-"""The cohort: records, follow-up, labels and review design, from a table or a file."""
+"""The cohort: records, follow-up, labels and review design, from a table in memory."""
 
 import copy
 import hashlib

@@ -150,9 +150,8 @@ def fit_link(training: Training, members: dict[str, Scores]) -> tuple[Link, Floa
         log_odds = link.log_odds(reviewed, held_out)
         persistence, steadiness = fit_paths(reviewed, log_odds, link.steadying(reviewed, log_odds))
         link = replace(link, persistence=persistence, steadiness=steadiness)
-    return _blind_to_the_end(training, link, list(members.values()), terms), weights[:own] / weights[
-        :own
-    ].sum()
+    shares = weights[:own] / weights[:own].sum()
+    return _blind_to_the_end(training, link, list(members.values()), terms), shares
 
 
 def _blind_to_the_end(training: Training, link: Link, members: list[Scores], terms: Floats) -> Link:

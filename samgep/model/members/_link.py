@@ -72,7 +72,8 @@ class Link:
 
     def log_odds(self, records: EncodedRows, terms: Floats, past_only: bool = False) -> Floats:
         log_odds = terms @ self.coefficients + self.intercept
-        log_odds += self.steadiness * self.steadying(records, log_odds, past_only)
+        if self.steadiness:
+            log_odds += self.steadiness * self.steadying(records, log_odds, past_only)
         shift = self.end_shift[0] + self.end_shift[1] * np.log1p(records.time)
         log_odds += shift if past_only else shift * self.missing_future(records)
         return _running_maximum(records, log_odds) if self.onset else log_odds
